@@ -1,0 +1,17 @@
+"""The two kinds of failure that a user can act on."""
+
+
+class AffectflowError(Exception):
+    """Stops the run. The message names the cause and is shown with no traceback."""
+
+
+class ClipError(AffectflowError):
+    """One clip has no such stream, as when it has no audio track. Its row is kept and marked.
+
+    The message is the stored reason. Reasons are counted by their text before the first colon, so
+    details go after one, and no reason holds an absolute path.
+    """
+
+
+class MediaError(ClipError):
+    """One clip's media is absent, unreadable or past a limit. This counts towards `max_missing`."""

@@ -1,0 +1,131 @@
+"""The records that pass between stages. Times are seconds."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal, get_args
+
+import numpy as np
+from numpy.typing import NDArray
+
+Modality = Literal["text", "audio", "vision"]
+MODALITIES: tuple[Modality, ...] = get_args(Modality)
+Split = Literal["train", "valid", "test"]
+SPLITS: tuple[Split, ...] = get_args(Split)
+ProblemKind = Literal["absent", "failed", "repaired", "suspect"]
+WHOLE_FRAME = (0.0, 0.0, 1.0, 1.0)
+
+
+@dataclass(frozen=True)
+class Target:
+    """What a label is: one of `classes`, or, where there are none, a score."""
+
+    name: str
+    classes: tuple[str, ...] = ()
+    bounds: tuple[float, float] | None = None
+    """The scale of a score, where the corpus has one."""
+
+
+@dataclass(frozen=True)
+class Media:
+    """Where one stream of an utterance is."""
+
+    path: str
+    """A local file. The manifest stores it relative to the corpus root; extractors get it whole."""
+    start: float = 0.0
+    end: float | None = None
+    """The span within the file, on a player's clock. No end means to the end of the file."""
+    crop: tuple[float, float, float, float] = WHOLE_FRAME
+    """Left, top, right and bottom of the speaker's part of the picture, as shares of its size."""
+    face: Literal["largest", "speaker"] = "largest"
+    """Which face to follow: the largest, or per shot the one whose lips move during speech."""
+    entry: str | None = None
+    """The row's key, where `path` holds published features and not a recording."""
+    digest: str = ""
+    """A hash of the file's content, filled in by the manifest stage."""
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Something absent, failed, repaired or suspect in one utterance."""
+
+    modality: str
+    """`text`, `audio`, `vision`, `timing` or `label`."""
+    kind: ProblemKind
+    reason: str
+
+
+@dataclass(frozen=True)
+class Clip:
+    """All that an extractor may see of an utterance: no label, split or speaker."""
+
+    words: tuple[str, ...] = ()
+    audio: Media | None = None
+    video: Media | None = None
+
+
+@dataclass(frozen=True)
+class Utterance:
+    """One annotated row of a corpus."""
+
+    id: str
+    label: float | str
+    text: str = ""
+    """The transcript as a person would write it. Empty where there is none."""
+    original_text: str = ""
+    """The transcript as the corpus has it."""
+    text_source: Literal["corpus", "recognised"] = "corpus"
+    speaker: str | None = None
+    recording: str | None = None
+    """The video or dialog that it was cut from."""
+    audio: Media | None = None
+    video: Media | None = None
+    """None where the file is absent."""
+    word_times: tuple[tuple[float, float], ...] | None = None
+    """The corpus's own start and end, from the utterance's start, for each of `split_words(text)`."""
+    extras: Mapping[str, float] = field(default_factory=dict)
+    """Further labels, such as MOSEI's emotions. Each becomes a column of the store."""
+    problems: tuple[Problem, ...] = ()
+
+
+@dataclass(frozen=True)
+class Column:
+    """One feature, and how its frames are pooled into a word."""
+
+    name: str
+    pooling: Literal["mean", "voiced", "angle"] = "mean"
+    """`voiced` averages over voiced frames only; `angle` is a circular mean of radians."""
+
+
+@dataclass(frozen=True)
+class Frames:
+    """One stream of one utterance at the extractor's own rate. Times count from the utterance's start."""
+
+    values: NDArray[np.float32]
+    """[T, D]; zero in frames that are not valid."""
+    start: NDArray[np.float64]
+    end: NDArray[np.float64]
+    """[T]: the span that each frame stands for, in order and inside the clip."""
+    valid: NDArray[np.bool_]
+    """[T]: false where nothing was measured, as in a frame with no face."""
+    names: tuple[str, ...]
+    voiced: NDArray[np.bool_] | None = None
+    """[T]; given by extractors that have `voiced` columns."""
+    problems: tuple[Problem, ...] = ()
+    info: Mapping[str, Any] = field(default_factory=dict)
+    """What else the extractor says of this clip, as JSON values."""
+
+    @classmethod
+    def empty(cls, names: tuple[str, ...], *problems: Problem) -> "Frames":
+        """A stream with no frames, and the reason."""
+        values = np.zeros((0, len(names)), np.float32)
+        return cls(values, np.zeros(0), np.zeros(0), np.zeros(0, bool), names, problems=problems)
+
+
+@dataclass(frozen=True)
+class Word:
+    """A word and its time. `score` is from 0 to 1: how well the audio fits it, or 0 if it was not aligned."""
+
+    text: str
+    start: float
+    end: float
+    score: float

@@ -1,0 +1,1 @@
+"""The feature store. No other package reads or writes Parquet."""

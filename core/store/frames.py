@@ -1,0 +1,53 @@
+"""`features/<extractor>.parquet`: one row per utterance, at the extractor's own rate."""
+
+import json
+from collections.abc import Iterable, Iterator
+from dataclasses import asdict
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from affectflow.records import Frames, Problem
+from affectflow.store.info import StreamInfo
+from affectflow.store.parquet import FLAGS, TIMES, ParquetFile, matrix_type, write_rows
+from affectflow.store.tables import PROBLEM
+
+
+def write_frames(path: Path, info: StreamInfo, rows: Iterable[tuple[str, Frames]]) -> None:
+    schema = pa.schema(
+        [
+            ("id", pa.string()),
+            ("values", matrix_type(len(info.columns))),
+            ("start", TIMES),
+            ("end", TIMES),
+            ("valid", FLAGS),
+            *([("voiced", FLAGS)] if info.has_voicing else []),
+            ("problems", pa.list_(PROBLEM)),
+            ("info", pa.string()),
+        ]
+    )
+    cells = (
+        {
+            **vars(frames),
+            "id": id_,
+            "voiced": np.zeros_like(frames.valid) if frames.voiced is None else frames.voiced,
+            "problems": [asdict(problem) for problem in frames.problems],
+            "info": json.dumps(frames.info),
+        }
+        for id_, frames in rows
+    )
+    write_rows(path, schema, cells, info.model_dump(mode="json"))
+
+
+def read_stream_info(path: Path) -> StreamInfo:
+    return StreamInfo.model_validate(ParquetFile(path).about)
+
+
+def read_frames(path: Path) -> Iterator[tuple[str, Frames]]:
+    names = read_stream_info(path).frame_names
+    for row in ParquetFile(path).rows():
+        id_ = row.pop("id")
+        row["problems"] = tuple(Problem(**problem) for problem in row["problems"])
+        row["info"] = json.loads(row["info"])
+        yield id_, Frames(names=names, **row)

@@ -1,0 +1,54 @@
+"""What a store says about itself. A trained model keeps this as its feature recipe."""
+
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict
+
+from affectflow.records import Column, Modality, Target
+
+
+class _Info(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+
+class StreamInfo(_Info):
+    """How one modality was extracted."""
+
+    extractor: str
+    """Its key in `params.yaml`, and the name of its file under `features/`."""
+    kind: str
+    options: dict[str, Any] = {}
+    backend: dict[str, str] = {}
+    """Library versions; also `model` and `revision` where it runs a pretrained model."""
+    columns: tuple[Column, ...]
+
+    @property
+    def frame_names(self) -> tuple[str, ...]:
+        return tuple(column.name for column in self.columns)
+
+    @property
+    def has_voicing(self) -> bool:
+        return any(column.pooling == "voiced" for column in self.columns)
+
+    @property
+    def pooled_names(self) -> tuple[str, ...]:
+        """The columns per word or grid step."""
+        return (*self.frame_names, "voiced_share") if self.has_voicing else self.frame_names
+
+
+class CorpusInfo(_Info):
+    """What the reader found."""
+
+    reader: str
+    target: Target
+    notes: dict[str, str] = {}
+    """The layout, the label mapping, how the folds were made, and the like."""
+
+
+class StoreInfo(_Info):
+    corpus: CorpusInfo
+    streams: dict[Modality, StreamInfo]
+    """The modalities that the store has, in the order text, audio, vision."""
+    timing: dict[str, Any] = {}
+    grid_step: float | None
+    """Seconds per step of the text-free grid. None where the features came already cut into words."""

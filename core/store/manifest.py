@@ -1,0 +1,65 @@
+"""`manifest.parquet`: a corpus's rows. Later stages see this and never the corpus's own files."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+
+import pyarrow as pa
+
+from affectflow.records import Media, Problem, Target, Utterance
+from affectflow.store.info import CorpusInfo
+from affectflow.store.parquet import ParquetFile, write_rows
+from affectflow.store.tables import PROBLEM
+
+MEDIA = pa.struct(
+    [
+        ("path", pa.string()),
+        ("start", pa.float64()),
+        ("end", pa.float64()),
+        ("crop", pa.list_(pa.float64())),
+        ("face", pa.string()),
+        ("entry", pa.string()),
+        ("digest", pa.string()),
+    ]
+)
+
+
+def annotation_fields(target: Target) -> list[tuple[str, pa.DataType]]:
+    """The columns that pass unchanged from the manifest to the aligned store."""
+    return [
+        ("id", pa.string()),
+        ("label", pa.string() if target.classes else pa.float64()),
+        ("speaker", pa.string()),
+        ("recording", pa.string()),
+        ("original_text", pa.string()),
+        ("text_source", pa.string()),
+    ]
+
+
+def write_manifest(path: Path, info: CorpusInfo, utterances: Sequence[Utterance]) -> None:
+    schema = pa.schema(
+        [
+            *annotation_fields(info.target),
+            ("text", pa.string()),
+            ("audio", MEDIA),
+            ("video", MEDIA),
+            ("word_times", pa.list_(pa.list_(pa.float64()))),
+            ("extras", pa.map_(pa.string(), pa.float64())),
+            ("problems", pa.list_(PROBLEM)),
+        ]
+    )
+    write_rows(path, schema, map(asdict, utterances), info.model_dump(mode="json"))
+
+
+def read_manifest(path: Path) -> tuple[CorpusInfo, list[Utterance]]:
+    file = ParquetFile(path)
+    utterances = []
+    for row in file.rows():
+        for key in ("audio", "video"):
+            row[key] = row[key] and Media(**{**row[key], "crop": tuple(row[key]["crop"])})
+        if row["word_times"] is not None:
+            row["word_times"] = tuple(map(tuple, row["word_times"]))
+        row["extras"] = dict(row["extras"])
+        row["problems"] = tuple(Problem(**problem) for problem in row["problems"])
+        utterances.append(Utterance(**row))
+    return CorpusInfo.model_validate(file.about), utterances

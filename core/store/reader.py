@@ -1,0 +1,133 @@
+"""Reading a store: as data frames, as ragged arrays, and as a torch Dataset."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from tempfile import TemporaryFile
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from affectflow.errors import AffectflowError
+from affectflow.records import Modality, Split
+from affectflow.store.aligned import Steps
+from affectflow.store.info import StoreInfo
+from affectflow.store.layout import Layout
+from affectflow.store.parquet import ParquetFile
+from affectflow.store.tables import Fold, read_folds, read_table
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from affectflow.store.dataset import StoreDataset
+
+Rate = Literal["words", "grid", "frames"]
+MAPPED_ABOVE_BYTES = 1 << 30
+
+
+@dataclass(frozen=True)
+class Ragged:
+    """One stream of all rows with no padding. Row `i` is steps `offsets[i]` to `offsets[i + 1]`."""
+
+    values: NDArray[np.float32]
+    """[steps, D]"""
+    valid: NDArray[np.bool_]
+    """[steps]"""
+    offsets: NDArray[np.int64]
+    """[rows + 1]"""
+
+    def __getitem__(self, row: int) -> Steps:
+        span = slice(self.offsets[row], self.offsets[row + 1])
+        return Steps(self.values[span], self.valid[span])
+
+
+class Store:
+    """The store of one corpus. Every file in it has the same rows in the same order."""
+
+    def __init__(self, folder: str | os.PathLike[str]) -> None:
+        self.layout = Layout(Path(folder))
+        self.info = StoreInfo.model_validate(ParquetFile(self.layout.aligned).about)
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    @cached_property
+    def ids(self) -> list[str]:
+        return self.column("id")
+
+    @cached_property
+    def folds(self) -> list[Fold]:
+        return read_folds(self.layout.folds)
+
+    def column(self, name: str) -> list[Any]:
+        """One plain column of `aligned.parquet`, such as `label`, `speaker` or `words`."""
+        return ParquetFile(self.layout.aligned).table([name]).column(0).to_pylist()
+
+    def rows(self, split: Split, fold: int = 0) -> NDArray[np.int64]:
+        """The positions of the rows in one part of one fold."""
+        if not 0 <= fold < len(self.folds):
+            raise AffectflowError(f"There is no fold {fold}: the store has folds 0 to {len(self.folds) - 1}.")
+        return np.flatnonzero([self.folds[fold].get(id_) == split for id_ in self.ids])
+
+    def names(self, modality: Modality, rate: Rate = "words") -> tuple[str, ...]:
+        """The names of a stream's columns."""
+        self._require(modality, rate)
+        stream = self.info.streams[modality]
+        return stream.frame_names if rate == "frames" else stream.pooled_names
+
+    def stream(self, modality: Modality, rate: Rate = "words") -> Ragged:
+        """Read one stream. One above a gibibyte is mapped from a temporary file and not held in memory."""
+        width = len(self.names(modality, rate))
+        if rate == "frames":
+            path = self.layout.features(self.info.streams[modality].extractor)
+            values_name, valid_name = "values", "valid"
+        else:
+            path = self.layout.aligned
+            values_name = f"{modality}_grid" if rate == "grid" else modality
+            valid_name = f"{values_name}_valid"
+        file = ParquetFile(path)
+        if file.table(["id"]).column(0).to_pylist() != self.ids:
+            raise AffectflowError(
+                f"{path} has other rows than aligned.parquet. Rebuild with `affectflow run`."
+            )
+        flags = file.table([valid_name]).column(0).combine_chunks()
+        valid = flags.flatten().to_numpy(zero_copy_only=False)
+        values = _allocate(len(valid), width)
+        filled = 0
+        for chunk in file.chunks(values_name):
+            values[filled : filled + len(chunk)] = chunk
+            filled += len(chunk)
+        return Ragged(values, valid, flags.offsets.to_numpy().astype(np.int64))
+
+    def to_pandas(self, columns: Sequence[str] | None = None) -> "pd.DataFrame":
+        """`aligned.parquet`, with a [words, D] array in each feature cell."""
+        import pandas as pd
+
+        file = ParquetFile(self.layout.aligned)
+        return pd.DataFrame(file.rows(columns), columns=columns or file.schema.names)
+
+    def problems(self) -> "pd.DataFrame":
+        return read_table(self.layout.problems)
+
+    def dataset(self, split: Split | None = None, fold: int = 0, rate: Rate = "words") -> "StoreDataset":
+        """One part of a fold, or all rows, as a torch Dataset."""
+        from affectflow.store.dataset import StoreDataset
+
+        return StoreDataset(self, np.arange(len(self)) if split is None else self.rows(split, fold), rate)
+
+    def _require(self, modality: Modality, rate: Rate) -> None:
+        if modality not in self.info.streams:
+            raise AffectflowError(f"The store has no {modality} stream, only {', '.join(self.info.streams)}.")
+        if rate == "grid" and (modality == "text" or self.info.grid_step is None):
+            raise AffectflowError(f"The store has no grid for {modality}.")
+
+
+def _allocate(steps: int, width: int) -> NDArray[np.float32]:
+    if steps * width * pa.float32().byte_width <= MAPPED_ABOVE_BYTES:
+        return np.empty((steps, width), np.float32)
+    with TemporaryFile() as file:
+        return np.memmap(file, np.float32, "w+", shape=(steps, width))

@@ -1,0 +1,76 @@
+"""Words as a text model's pieces. Extraction and fine-tuning both read text through this."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from affectflow.hub import Pretrained
+
+NO_WORD = -1
+OVERLAP_SHARE = 0.25  # of a window, shared with its neighbour so that no piece lacks context
+
+
+@dataclass(frozen=True)
+class Window:
+    """One input of the model, with its special tokens."""
+
+    ids: tuple[int, ...]
+    words: tuple[int, ...]
+    """Per piece, the word that it is pooled into. `NO_WORD` for special tokens and for pieces that are
+    only context here; every piece of the text is owned by exactly one window."""
+
+
+class WordPieces:
+    """A model's tokenizer. A text longer than the model's input becomes several windows; none is cut."""
+
+    def __init__(self, model: Pretrained) -> None:
+        from transformers import AutoConfig, AutoTokenizer
+
+        self._tokenizer = model.load(AutoTokenizer)
+        # RoBERTa-style models reserve two positions.
+        positions = getattr(model.load(AutoConfig), "max_position_embeddings", 512)
+        stated = self._tokenizer.model_max_length
+        self._limit: int = stated if stated <= positions else positions - 2
+        self.unknown_id: int = self._tokenizer.unk_token_id
+        self.padding_id: int = self._tokenizer.pad_token_id or 0
+
+    def windows(self, words: Sequence[str]) -> list[Window]:
+        """Every word gets at least one piece: the unknown token, if the tokenizer drops all of it."""
+        # The text is tokenised whole, since byte-pair models mark a word by the space before it.
+        encoded = self._tokenizer(
+            " ".join(words), return_offsets_mapping=True, split_special_tokens=True, verbose=False
+        )
+        word_at = [index for index, word in enumerate(words) for _ in range(len(word) + 1)]
+        pieces: list[list[int]] = [[] for _ in words]
+        head: list[int] = []
+        tail: list[int] = []
+        edge = head
+        for id_, (start, end), part in zip(
+            encoded["input_ids"], encoded["offset_mapping"], encoded.sequence_ids(), strict=True
+        ):
+            if part is None:
+                edge.append(id_)
+            else:
+                pieces[word_at[max(start, end - 1)]].append(id_)
+                edge = tail
+        if edge is head:
+            head, tail = head[:1], head[1:]
+        ids = [id_ for word in pieces for id_ in word or [self.unknown_id]]
+        owners = [index for index, word in enumerate(pieces) for _ in word or [self.unknown_id]]
+
+        size = self._limit - len(head) - len(tail)
+        context = int(size * OVERLAP_SHARE / 2)
+        windows = []
+        owned = 0
+        while not windows or owned < len(ids):
+            first = max(0, owned - context)
+            last = min(len(ids), first + size)
+            stop = last if last == len(ids) else last - context
+            before, after = len(head) + owned - first, last - stop + len(tail)
+            windows.append(
+                Window(
+                    (*head, *ids[first:last], *tail),
+                    (*[NO_WORD] * before, *owners[owned:stop], *[NO_WORD] * after),
+                )
+            )
+            owned = stop
+        return windows

@@ -1,0 +1,1 @@
+"""Decoding recordings as a player would show them."""

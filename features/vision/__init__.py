@@ -1,0 +1,1 @@
+"""Vision extractors, and the face tracking that they share."""

@@ -1,0 +1,1 @@
+"""The stages, and all that knows of DVC, Prefect and `params.yaml`."""

@@ -1,0 +1,1 @@
+"""Readers: each turns a corpus folder into annotated rows."""

@@ -1,0 +1,1 @@
+"""Fitting methods on a store and scoring them with modalities missing."""
