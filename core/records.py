@@ -12,6 +12,7 @@ MODALITIES: tuple[Modality, ...] = get_args(Modality)
 Split = Literal["train", "valid", "test"]
 SPLITS: tuple[Split, ...] = get_args(Split)
 ProblemKind = Literal["absent", "failed", "repaired", "suspect"]
+MEDIA_FIELDS = ("audio", "video", "text_features")
 WHOLE_FRAME = (0.0, 0.0, 1.0, 1.0)
 
 
@@ -61,6 +62,7 @@ class Clip:
     words: tuple[str, ...] = ()
     audio: Media | None = None
     video: Media | None = None
+    text_features: Media | None = None
 
 
 @dataclass(frozen=True)
@@ -80,6 +82,8 @@ class Utterance:
     audio: Media | None = None
     video: Media | None = None
     """None where the file is absent."""
+    text_features: Media | None = None
+    """Published text features, where the corpus is a set of feature files."""
     word_times: tuple[tuple[float, float], ...] | None = None
     """The corpus's own start and end, from the utterance's start, for each of `split_words(text)`."""
     extras: Mapping[str, float] = field(default_factory=dict)

@@ -41,6 +41,8 @@ class CorpusInfo(_Info):
 
     reader: str
     target: Target
+    precut: bool = False
+    """The features came already cut into words, so their times are no clock and there is no grid."""
     notes: dict[str, str] = {}
     """The layout, the label mapping, how the folds were made, and the like."""
 

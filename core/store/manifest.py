@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from affectflow.records import Media, Problem, Target, Utterance
+from affectflow.records import MEDIA_FIELDS, Media, Problem, Target, Utterance
 from affectflow.store.info import CorpusInfo
 from affectflow.store.parquet import ParquetFile, write_rows
 from affectflow.store.tables import PROBLEM
@@ -41,8 +41,7 @@ def write_manifest(path: Path, info: CorpusInfo, utterances: Sequence[Utterance]
         [
             *annotation_fields(info.target),
             ("text", pa.string()),
-            ("audio", MEDIA),
-            ("video", MEDIA),
+            *((key, MEDIA) for key in MEDIA_FIELDS),
             ("word_times", pa.list_(pa.list_(pa.float64()))),
             ("extras", pa.map_(pa.string(), pa.float64())),
             ("problems", pa.list_(PROBLEM)),
@@ -55,7 +54,7 @@ def read_manifest(path: Path) -> tuple[CorpusInfo, list[Utterance]]:
     file = ParquetFile(path)
     utterances = []
     for row in file.rows():
-        for key in ("audio", "video"):
+        for key in MEDIA_FIELDS:
             row[key] = row[key] and Media(**{**row[key], "crop": tuple(row[key]["crop"])})
         if row["word_times"] is not None:
             row["word_times"] = tuple(map(tuple, row["word_times"]))

@@ -74,7 +74,7 @@ class ParquetFile:
             raise AffectflowError(f"{path} is damaged, or was not written by affectflow.") from None
         if header["format"] > FORMAT_VERSION:
             raise AffectflowError(
-                f"{path} has format {header['format']}, and this affectflow reads up to {FORMAT_VERSION}. Upgrade it."
+                f"{path} has format {header['format']}, which is newer than this affectflow. Upgrade it."
             )
         self.about: Any = header["about"]
         self.schema: pa.Schema = self._file.schema_arrow
