@@ -1,0 +1,74 @@
+"""openSMILE's low-level descriptors, every 10 ms.
+
+openSMILE joins measures by frame number, though their windows have different centres. Here each
+column is moved by whole frames, so that a row describes one moment.
+"""
+
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from affectflow.features.audio.frame_times import frame_spans
+from affectflow.features.audio.smile_engine import SmileEngine
+from affectflow.features.extractor import Extractor
+from affectflow.features.media.audio import SAMPLE_RATE, read_audio
+from affectflow.records import Clip, Column, Frames
+
+CONFIGS = {"eGeMAPSv02": "egemaps/v02/eGeMAPSv02.conf", "ComParE_2016": "compare/ComParE_2016.conf"}
+HOP = SAMPLE_RATE // 100  # samples
+TAIL = 10 * HOP  # samples mirrored past the clip's end, so that its last moments get whole windows
+
+# Columns by the start of their names. Most come from a 20 ms window, whose centre is one hop after its
+# start. These come from a 60 ms window, whose centre is two hops later still:
+LONG_WINDOW = ("F0", "voicing", "HNR", "logRelF0", "F1amplitude", "F2amplitude", "F3amplitude", "pcm_zcr")
+LONG_WINDOW_LEAD = 2  # frames
+# These compare the pitch periods around the window's start, and only if the 60 ms window is voiced:
+PER_PERIOD = ("jitter", "shimmer", "logHNR")
+PER_PERIOD_LAG = 1  # frames
+VOICED_ONLY = ("F0", "F1", "F2", "F3", "HNR", "logRelF0", *PER_PERIOD)
+
+
+class OpenSmile(Extractor):
+    modality = "audio"
+    libraries = ("opensmile", "av")
+    memory_gb = 0.4
+
+    class Options(Extractor.Options):
+        set: Literal["eGeMAPSv02", "ComParE_2016"] = "eGeMAPSv02"
+
+    def __init__(self, options: Options) -> None:
+        super().__init__(options)
+        self._engine = SmileEngine(CONFIGS[options.set], SAMPLE_RATE)
+        names = self._engine.names
+        self.columns = tuple(
+            Column(name, "voiced" if name.startswith(VOICED_ONLY) else "mean") for name in names
+        )
+        self._long_window = [name.startswith(LONG_WINDOW) for name in names]
+        self._per_period = [name.startswith(PER_PERIOD) for name in names]
+        self._pitch = next(index for index, name in enumerate(names) if name.startswith("F0"))
+
+    def extract(self, clip: Clip) -> Frames:
+        sound = read_audio(clip.audio)
+        length = len(sound.samples)
+        raw = self._engine.run(np.pad(sound.samples, (0, TAIL), "symmetric"))
+        count = max(1, (length - 1) // HOP)
+        long_rows = np.maximum(np.arange(count) - LONG_WINDOW_LEAD, 0)
+        pitched = raw[:, self._pitch] > 0
+        values = raw[:count].copy()
+        values[:, self._long_window] = raw[:, self._long_window][long_rows]
+        values[:, self._per_period] = raw[:, self._per_period][_period_rows(pitched, long_rows)]
+        start, end = frame_spans(count, HOP, HOP, length)
+        return self.frames(values, start, end, voiced=pitched[long_rows], problems=sound.problems)
+
+
+def _period_rows(pitched: NDArray[np.bool_], long_rows: NDArray[np.intp]) -> NDArray[np.intp]:
+    """For each output row, the raw row that has its jitter, shimmer and HNR.
+
+    openSMILE stops measuring them shortly before a voiced stretch ends, and smooths its last measure with
+    the unvoiced filler. The rest of the stretch keeps the last clean measure.
+    """
+    clean = pitched & np.append(pitched[1:], False)
+    last_clean = np.maximum.accumulate(np.where(clean, np.arange(len(clean)), -1))
+    rows = last_clean[np.arange(len(long_rows)) + PER_PERIOD_LAG]
+    return np.where(pitched[long_rows] & (rows >= long_rows - 1) & (rows >= 0), rows, long_rows)
