@@ -1,0 +1,1 @@
+"""A small synthetic corpus that ships with the package, and its generator."""
