@@ -32,7 +32,7 @@ def draw_face(
     *,
     centre: tuple[float, float] = (0.5, 0.5),
     height: float = 0.6,
-    look: Look = Look(),  # noqa: B008 (it is frozen)
+    look: Look = Look(),
     smile: float = 0.0,
     jaw: float = 0.0,
     blink: float = 0.0,
