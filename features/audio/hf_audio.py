@@ -1,0 +1,81 @@
+"""Hidden states of a wav2vec2-, HuBERT- or WavLM-style model."""
+
+import json
+from typing import Any, Literal
+
+from pydantic import Field
+
+from affectflow.errors import AffectflowError
+from affectflow.features.extractor import Extractor
+from affectflow.features.media.audio import read_audio
+from affectflow.hub import Pretrained, fetch
+from affectflow.records import Clip, Column, Frames
+
+
+class HfAudio(Extractor):
+    modality = "audio"
+    libraries = ("transformers", "torch", "av")
+    uses_torch = True
+    memory_gb = 2.5
+    batch_size = 8
+
+    class Options(Extractor.Options):
+        model: str = "facebook/wav2vec2-base-960h"
+        """A Hugging Face name, or a folder."""
+        revision: str | None = None
+        layers: tuple[int, ...] | Literal["all"] = Field("all", min_length=1)
+        """0 is the transformer's input, 1 its first layer's output, and -1 its last's."""
+        combine: Literal["mean", "concatenate"] = "mean"
+
+    @classmethod
+    def prepare(cls, options: Options) -> dict[str, str]:
+        pretrained = fetch(options.model, options.revision)
+        _layers(options, pretrained)
+        return {"model": pretrained.name, "revision": pretrained.revision}
+
+    def __init__(self, options: Options) -> None:
+        from transformers import AutoModel
+
+        from affectflow.features.audio.waveform_model import WaveformModel
+
+        super().__init__(options)
+        pretrained = fetch(options.model, options.revision)
+        self._model = WaveformModel(pretrained, AutoModel)
+        self._layers = _layers(options, pretrained)
+        # Later layers are not run. One more is kept, since some models normalise their last output.
+        encoder = self._model.model.encoder
+        encoder.layers = encoder.layers[: max(self._layers) + 1]
+        prefixes = ["hidden"] if options.combine == "mean" else [f"layer{layer}" for layer in self._layers]
+        width = self._model.config.hidden_size
+        self.columns = tuple(Column(f"{prefix}_{index}") for prefix in prefixes for index in range(width))
+
+    def extract(self, clip: Clip) -> Frames:
+        sound = read_audio(clip.audio)
+        timed = self._model.run(sound.samples, self._combined, output_hidden_states=True)
+        return self.frames(*timed, problems=sound.problems)
+
+    def _combined(self, output: Any) -> Any:
+        import torch
+
+        states = [output.hidden_states[layer][0] for layer in self._layers]
+        return torch.stack(states).mean(dim=0) if self.options.combine == "mean" else torch.cat(states, dim=1)
+
+
+def _layers(options: HfAudio.Options, pretrained: Pretrained) -> list[int]:
+    """The chosen layers, counted from 0. The config is read as JSON, which spares importing transformers."""
+    config = json.loads((pretrained.path / "config.json").read_text())
+    # SEW's transformer runs at a lower rate than its convolutions, so its layers have other times.
+    if "conv_stride" not in config or config.get("squeeze_factor", 1) != 1:
+        raise AffectflowError(
+            f"The model '{options.model}' is not in the style of wav2vec2, HuBERT or WavLM."
+        )
+    known = range(config["num_hidden_layers"] + 1)
+    if options.layers == "all":
+        return list(known)
+    for layer in options.layers:
+        if not -len(known) <= layer < len(known):
+            raise AffectflowError(f"The model '{options.model}' has layers 0 to {known[-1]}, and no {layer}.")
+    chosen = [known[layer] for layer in options.layers]
+    if len(set(chosen)) < len(chosen):
+        raise AffectflowError(f"The layers {list(options.layers)} of '{options.model}' name one layer twice.")
+    return chosen
