@@ -1,5 +1,7 @@
 """The two kinds of failure that a user can act on."""
 
+MEDIA_ABSENT = "media file is absent"
+
 
 class AffectflowError(Exception):
     """Stops the run. The message names the cause and is shown with no traceback."""

@@ -1,5 +1,8 @@
 """What counts as a word, everywhere in the project."""
 
+MAX_WORDS = 10_000  # in one utterance
+TYPICAL_WORD_SECONDS = 0.3
+
 
 def split_words(text: str) -> tuple[str, ...]:
     """Split at white space. Punctuation stays on its word, so that a text model sees all of it.

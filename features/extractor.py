@@ -28,6 +28,8 @@ class Extractor(ABC):
     memory_gb: ClassVar[float] = 1.0
     """What one worker needs."""
     batch_size: ClassVar[int] = 16
+    reads_name: ClassVar[bool] = False
+    """Whether the result depends on a file's name. Otherwise a renamed file is found in the cache."""
 
     class Options(base.Options):
         pass

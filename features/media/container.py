@@ -7,7 +7,7 @@ from pathlib import Path
 import av
 from av.container import InputContainer
 
-from affectflow.errors import MediaError
+from affectflow.errors import MEDIA_ABSENT, MediaError
 from affectflow.records import Media, Problem
 
 MAX_CLIP_SECONDS = 1800
@@ -24,7 +24,7 @@ FORMATS = (
 def open_media(media: Media | None) -> Iterator[InputContainer]:
     """Open a file. Bad content raises `MediaError`; a passing fault, such as a lost mount, `OSError`."""
     if media is None:
-        raise MediaError("media file is absent")
+        raise MediaError(MEDIA_ABSENT)
     path = Path(media.path).absolute()
     try:
         # Python reports a fault of the disk or of permissions better than FFmpeg's probing does.
@@ -32,7 +32,7 @@ def open_media(media: Media | None) -> Iterator[InputContainer]:
             if not file.read(1):
                 raise MediaError("media file is empty")
     except (FileNotFoundError, IsADirectoryError):
-        raise MediaError("media file is absent") from None
+        raise MediaError(MEDIA_ABSENT) from None
     try:
         with av.open(
             f"file:{path}",

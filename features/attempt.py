@@ -1,0 +1,59 @@
+"""Running an extractor so that a bad clip costs only that clip."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from affectflow.errors import MEDIA_ABSENT, AffectflowError, ClipError, MediaError
+from affectflow.features.extractor import Extractor
+from affectflow.records import Clip, Frames, Problem, ProblemKind
+
+
+@dataclass(frozen=True)
+class Outcome:
+    frames: Frames
+    lasting: bool = True
+    """Whether the same input would give this again. A crash or a lack of memory might not."""
+
+    @classmethod
+    def failure(cls, modality: str, reason: str) -> "Outcome":
+        return cls(Frames.empty((), Problem(modality, "failed", reason)), lasting=False)
+
+
+def attempt(extractor: Extractor, clips: Sequence[Clip]) -> list[Outcome]:
+    """Extract a batch. A fault that is not a clip's own, such as a lost mount, is raised."""
+    if len(clips) > 1 and type(extractor).extract_batch is not Extractor.extract_batch:
+        try:
+            batch = extractor.extract_batch(clips)
+            return [_checked(extractor, clip, frames) for clip, frames in zip(clips, batch, strict=True)]
+        except Exception:
+            pass  # One by one, the clip at fault shows itself.
+    return [_alone(extractor, clip) for clip in clips]
+
+
+def _alone(extractor: Extractor, clip: Clip) -> Outcome:
+    try:
+        return _checked(extractor, clip, extractor.extract(clip))
+    except ClipError as error:
+        kind: ProblemKind = (
+            "failed" if isinstance(error, MediaError) and str(error) != MEDIA_ABSENT else "absent"
+        )
+        return Outcome(Frames.empty((), extractor.problem(kind, str(error))))
+    except (OSError, AffectflowError):
+        raise
+    except MemoryError:
+        return Outcome.failure(extractor.modality, "the extractor ran out of memory")
+    except Exception as error:
+        return Outcome.failure(extractor.modality, f"the extractor raised {type(error).__name__}: {error}")
+
+
+def _checked(extractor: Extractor, clip: Clip, frames: Frames) -> Outcome:
+    if not isinstance(frames, Frames):
+        raise TypeError("`extract` must return `self.frames(...)`")
+    if extractor.modality == "text" and clip.words and len(frames.values) != len(clip.words):
+        raise ValueError(f"{len(frames.values)} frames for {len(clip.words)} words")
+    return Outcome(frames)
+
+
+def is_missing(problem: Problem) -> bool:
+    """Whether a problem counts towards `max_missing`. A readable clip with no face or sound does not."""
+    return problem.kind == "failed" or problem.reason == MEDIA_ABSENT

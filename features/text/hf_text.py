@@ -1,0 +1,107 @@
+"""`hf_text`: a Hugging Face text encoder's hidden states, with word pieces averaged into words."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from affectflow import options as base
+from affectflow.errors import AffectflowError, ClipError
+from affectflow.features.extractor import Extractor
+from affectflow.hub import fetch
+from affectflow.records import Clip, Column, Frames
+from affectflow.wordpieces import NO_WORD, Window, WordPieces
+from affectflow.words import TYPICAL_WORD_SECONDS
+
+CPU_PIECES_PER_PASS = 512
+GPU_PIECES_PER_PASS = 16_384
+
+
+class HfText(Extractor):
+    modality = "text"
+    libraries = ("torch", "transformers", "tokenizers")
+    uses_torch = True
+    memory_gb = 2.0
+    batch_size = 128
+
+    class Options(base.Options):
+        model: str = "google-bert/bert-base-uncased"
+        revision: str | None = None
+        layer: int = -1
+        """Which hidden state: 0 is the embeddings and -1 the last layer."""
+
+    @classmethod
+    def prepare(cls, options: Options) -> dict[str, str]:
+        return {"model": options.model, "revision": fetch(options.model, options.revision).revision}
+
+    def __init__(self, options: Options) -> None:
+        from transformers import AutoModel
+
+        from affectflow.device import pick_device
+
+        super().__init__(options)
+        pretrained = fetch(options.model, options.revision)
+        self._pieces = WordPieces(pretrained)
+        self._device = pick_device()
+        self._model = pretrained.load(AutoModel).to(self._device).eval()
+        layers = self._model.config.num_hidden_layers
+        if not -layers - 1 <= options.layer <= layers:
+            raise AffectflowError(
+                f"layer is {options.layer}, but '{options.model}' has layers 0 to {layers}."
+            )
+        self.columns = tuple(Column(f"hidden_{index}") for index in range(self._model.config.hidden_size))
+
+    def extract(self, clip: Clip) -> Frames:
+        if not clip.words:
+            raise ClipError("no transcript")
+        return self.extract_batch([clip])[0]
+
+    def extract_batch(self, clips: Sequence[Clip]) -> list[Frames]:
+        if not all(clip.words for clip in clips):
+            raise ClipError("no transcript")
+        sums = [np.zeros((len(clip.words), len(self.columns)), np.float32) for clip in clips]
+        counts = [np.zeros((len(clip.words), 1), np.float32) for clip in clips]
+        windows = [
+            (row, window) for row, clip in enumerate(clips) for window in self._pieces.windows(clip.words)
+        ]
+        for group in self._passes(windows):
+            for (row, window), states in zip(
+                group, self._encode([window for _, window in group]), strict=True
+            ):
+                words = np.array(window.words)
+                owned = np.flatnonzero(words != NO_WORD)
+                present, first, pieces = np.unique(words[owned], return_index=True, return_counts=True)
+                sums[row][present] += np.add.reduceat(states[owned], first)
+                counts[row][present, 0] += pieces
+        return [self._by_word(total / count) for total, count in zip(sums, counts, strict=True)]
+
+    def _passes(self, windows: list[tuple[int, Window]]) -> Iterator[list[tuple[int, Window]]]:
+        """Groups of windows of like length, so that little of a pass is padding."""
+        budget = CPU_PIECES_PER_PASS if self._device.type == "cpu" else GPU_PIECES_PER_PASS
+        waiting = sorted(windows, key=lambda item: -len(item[1].ids))
+        while waiting:
+            size = max(1, budget // len(waiting[0][1].ids))
+            yield waiting[:size]
+            del waiting[:size]
+
+    def _encode(self, windows: Sequence[Window]) -> NDArray[np.float32]:
+        """[windows, pieces, D]. The first window is the longest."""
+        import torch
+
+        lengths = torch.tensor([len(window.ids) for window in windows])
+        mask = torch.arange(len(windows[0].ids)) < lengths[:, None]
+        ids = torch.full(mask.shape, self._pieces.padding_id)
+        ids[mask] = torch.tensor([id_ for window in windows for id_ in window.ids])
+        with torch.inference_mode():
+            output: Any = self._model(
+                input_ids=ids.to(self._device),
+                attention_mask=mask.long().to(self._device),
+                output_hidden_states=True,
+            )
+        return output.hidden_states[self.options.layer].cpu().numpy()
+
+    def _by_word(self, values: NDArray[np.float32]) -> Frames:
+        # Text has no clock of its own. Whoever knows the word times puts them in.
+        edges = np.arange(len(values) + 1) * TYPICAL_WORD_SECONDS
+        return self.frames(values, edges[:-1], edges[1:])

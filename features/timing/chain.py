@@ -1,0 +1,95 @@
+"""Timing every clip's words: by the first aligner that can, and failing all, evenly."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, Literal
+
+import numpy as np
+
+from affectflow.errors import MEDIA_ABSENT, ClipError
+from affectflow.features.extractor import Extractor
+from affectflow.features.timing.aligner import CANNOT_ALIGN, COLUMNS, POOR_FIT
+from affectflow.features.timing.ctc import CtcAligner
+from affectflow.features.timing.hmm import HmmAligner
+from affectflow.options import Options
+from affectflow.records import Clip, Frames, Problem, Word
+from affectflow.words import TYPICAL_WORD_SECONDS
+
+NAMES = tuple(column.name for column in COLUMNS)
+
+Runner = Callable[[type[Extractor], Mapping[str, Any], Sequence[Clip]], Sequence[Frames]]
+"""Runs an extractor with options over clips, in this process or over workers."""
+
+
+class TimingOptions(CtcAligner.Options):
+    """`model` and `language` are the CTC aligner's, which also takes the clips that `hmm` cannot align."""
+
+    aligner: Literal["hmm", "ctc"] = "hmm"
+
+    def chain(self) -> list[tuple[type[Extractor], dict[str, Any]]]:
+        ctc = (CtcAligner, self.model_dump(exclude={"aligner"}))
+        return [(HmmAligner, {}), ctc] if self.aligner == "hmm" else [ctc]
+
+
+def time_words(clips: Sequence[Clip], options: TimingOptions, run: Runner) -> list[Frames]:
+    """One frame per word for each clip. `info` has `aligner`, `fit` and `duration`."""
+    found: dict[int, Frames] = {}
+    waiting = [row for row, clip in enumerate(clips) if clip.words and clip.audio and not clip.audio.entry]
+    for aligner, settings in options.chain():
+        if waiting:
+            found.update(zip(waiting, run(aligner, settings, [clips[row] for row in waiting]), strict=True))
+            waiting = [row for row in waiting if _reason(found[row]) == CANNOT_ALIGN]
+    return [
+        found[row] if row in found and not _reason(found[row]) else _even(clip, found.get(row))
+        for row, clip in enumerate(clips)
+    ]
+
+
+def given_times(clip: Clip, times: Sequence[tuple[float, float]]) -> Frames:
+    """A corpus's own word times, kept inside the clip."""
+    start, end = np.array(times, np.float64).reshape(-1, 2).T
+    duration = _length(clip) or float(end.max(initial=0))
+    return _frames(np.clip(start, 0, duration), np.clip(end, 0, duration), "corpus", duration)
+
+
+def as_words(words: Sequence[str], timing: Frames) -> list[Word]:
+    rows = zip(words, timing.start.tolist(), timing.end.tolist(), timing.values[:, 0].tolist(), strict=True)
+    return [Word(*row) for row in rows]
+
+
+def _reason(frames: Frames) -> str | None:
+    """Why an aligner gave no times."""
+    return None if len(frames.values) else frames.problems[0].reason
+
+
+def _even(clip: Clip, failure: Frames | None) -> Frames:
+    duration = _length(clip) or len(clip.words) * TYPICAL_WORD_SECONDS
+    edges = np.linspace(0, duration, len(clip.words) + 1)
+    frames = _frames(edges[:-1], edges[1:], "even", duration)
+    if not clip.words:
+        return frames
+    reason = _reason(failure) if failure else "no recording" if clip.audio else MEDIA_ABSENT
+    problems = [Problem("timing", "repaired", f"words are spread evenly over the clip: {reason}")]
+    if reason in (CANNOT_ALIGN, "sound is digital silence"):
+        problems.append(Problem("timing", "suspect", f"{POOR_FIT}: {reason}"))
+        frames = replace(frames, info={**frames.info, "fit": 0.0})
+    return replace(frames, problems=tuple(problems))
+
+
+def _frames(start: np.ndarray, end: np.ndarray, aligner: str, duration: float) -> Frames:
+    scores = np.full((len(start), 1), aligner == "corpus", np.float32)
+    info = {"aligner": aligner, "fit": None, "duration": duration}
+    return Frames(scores, start, end, np.ones(len(start), bool), NAMES, info=info)
+
+
+def _length(clip: Clip) -> float | None:
+    for media in filter(None, (clip.audio, clip.video)):
+        if media.entry:
+            return None if media.end is None else media.end - media.start
+        from affectflow.features.media.container import clip_length
+
+        try:
+            return clip_length(media)
+        except ClipError:
+            continue
+    return None
