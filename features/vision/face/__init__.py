@@ -1,0 +1,1 @@
+"""Finding and following faces with Google's Face Mesh. Every vision extractor builds on this."""
