@@ -1,0 +1,45 @@
+"""Numba kernels, compiled once per machine and kept in the user's cache."""
+
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numba
+from filelock import FileLock
+from platformdirs import user_cache_path
+
+from affectflow.files import file_digest, value_digest
+
+# Sums may be reordered so that they vectorise, but NaN and infinity keep their meaning.
+SETTINGS: dict[str, Any] = {"fastmath": {"reassoc", "contract", "nsz"}, "error_model": "numpy"}
+
+
+def subroutine(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A function that only kernels call. It is compiled into them and cached with them."""
+    return numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **SETTINGS)(function)
+
+
+def kernel(signature: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """A function that Python calls. One process compiles it while the others wait, and then load it."""
+
+    def build(function: Callable[..., Any]) -> Callable[..., Any]:
+        folder = _cache_folder()
+        before = numba.config.CACHE_DIR
+        with FileLock(folder / "lock"):
+            numba.config.CACHE_DIR = str(folder)
+            try:
+                return numba.njit(signature, cache=True, no_cfunc_wrapper=True, **SETTINGS)(function)
+            finally:
+                numba.config.CACHE_DIR = before
+
+    return build
+
+
+@cache
+def _cache_folder() -> Path:
+    # Numba notices an edit to a kernel's own file, but not to a subroutine or constant in another.
+    sources = value_digest([file_digest(path) for path in sorted(Path(__file__).parent.glob("*.py"))])
+    folder = Path(numba.config.CACHE_DIR or user_cache_path("affectflow")) / "covarep" / sources
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder

@@ -1,0 +1,27 @@
+"""Drugman, "Residual excitation skewness for automatic speech polarity detection", IEEE SPL 2013.
+
+The residual and a rough glottal flow derivative are skewed in opposite directions.
+"""
+
+import numpy as np
+
+from affectflow.features.audio.covarep.conventions import Floats, HighPass
+from affectflow.features.audio.covarep.prediction import residual
+
+ORDER = 18
+WITHOUT_GLOTTAL_BAND = HighPass(order=9, edge_hz=480)
+
+
+def upright(samples: Floats) -> tuple[Floats, Floats]:
+    """The signal and its prediction residual, both turned so that closures are positive residual peaks."""
+    excitation = residual(samples, ORDER)
+    derivative = residual(samples, ORDER, WITHOUT_GLOTTAL_BAND(samples))
+    if _skewness(excitation) < _skewness(derivative):
+        return -samples, -excitation
+    return samples, excitation
+
+
+def _skewness(values: Floats) -> float:
+    centred = values - values.mean()
+    squares = centred * centred
+    return float(np.mean(squares * centred) / (squares.mean() ** 1.5 or 1.0))
