@@ -1,4 +1,4 @@
-"""COVAREP's acoustic features (Degottex, Kane, Drugman, Raitio and Scherer, ICASSP 2014), one algorithm a file.
+"""COVAREP's acoustic features (Degottex, Kane, Drugman, Raitio and Scherer, ICASSP 2014).
 
-`analysis` gives the order of the steps. Importing a module that holds a kernel compiles or loads it.
+Each algorithm has a file, and `analysis` gives their order. Importing a kernel's module compiles or loads it.
 """

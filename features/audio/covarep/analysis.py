@@ -1,6 +1,6 @@
 """Runs the algorithms in order, and puts their values on one grid of 10 ms rows."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -32,10 +32,11 @@ from affectflow.features.audio.covarep.rd import fit_rd
 from affectflow.features.audio.covarep.wavelets import maxima_dispersion, peak_slope
 from affectflow.records import ProblemKind
 
-SEED = 0
 FEWEST_FRAMES = 3  # HMPDD has no value in the first and last
 PADDED_LENGTH = 2 * FIRST_CENTRE + 3 * HOP  # samples; four frames, with a row at the centre
 GLOTTAL_COLUMNS = 5
+
+Finding = tuple[ProblemKind, str]
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,7 @@ class Analysis:
     valid: Flags
     voiced: Flags
     """Rows whose pitch and glottal measures all come from voiced frames and measured pulses."""
-    problems: tuple[tuple[ProblemKind, str], ...]
+    problems: tuple[Finding, ...]
 
 
 def row_positions(length: int) -> Integers:
@@ -75,14 +76,16 @@ def analyse(samples: Floats, quirks: bool) -> Analysis:
 
 
 def _analyse_padded(samples: Floats, quirks: bool) -> Analysis:
-    """A clip about as short as the pitch window is centred in silence, and its centre stands for all of it."""
+    """A clip as short as the pitch window is centred in silence, and its centre stands for all of it."""
     spare = PADDED_LENGTH - len(samples)
     whole = analyse(np.pad(samples, (spare // 2, spare - spare // 2)), quirks)
     centre = np.full(len(row_positions(len(samples))), PADDED_LENGTH // 2 // HOP)
-    problem = ("repaired", "clip is under 0.12 s: it was padded, and all its rows hold one measurement")
-    padded = replace(whole, problems=(problem, *whole.problems))
-    return replace(
-        padded, values=whole.values[centre], valid=whole.valid[centre], voiced=whole.voiced[centre]
+    problem: Finding = (
+        "repaired",
+        "clip is under 0.12 s: it was padded, and all its rows hold one measurement",
+    )
+    return Analysis(
+        whole.values[centre], whole.valid[centre], whole.voiced[centre], (problem, *whole.problems)
     )
 
 
@@ -107,14 +110,13 @@ def _glottal_columns(
 def _harmonic_columns(samples: Floats, pitch: Pitch, rows: Integers, quirks: bool) -> list[Floats]:
     """Rd and Rd_conf, creak's place, MCEP, HMPDM and HMPDD."""
     centres, hz, count = pitch.centres, pitch.analysis_hz, len(pitch.centres)
-    rd, cepstra, distortion = (np.empty((count, width)) for width in (2, MEL_ORDER + 1, BINS))
-    random = np.random.default_rng(SEED)
+    rd, cepstra, distortion = (np.empty((count, width), np.float32) for width in (2, MEL_ORDER + 1, BINS))
     for block in blocks(count):
         harmonics = analyse_harmonics(samples, centres[block], hz[block])
         rd[block] = fit_rd(harmonics, conjugate=quirks)
         cepstra[block] = envelope_cepstrum(harmonics.log_spectrum, hz[block])
-        distortion[block] = phase_distortion(harmonics, hz[block], random)
-    mean, deviation = distortion_statistics(distortion)
+        distortion[block] = phase_distortion(harmonics, hz[block])
+    mean, deviation = distortion_statistics(distortion, hz)
     if not quirks:
         # The reflection leaves the end frames no spread at all, which is no measurement.
         deviation[[0, -1]] = deviation[[1, -2]]
@@ -127,8 +129,8 @@ def _harmonic_columns(samples: Floats, pitch: Pitch, rows: Integers, quirks: boo
     ]
 
 
-def _problems(pitch: Pitch, voiced: Flags) -> tuple[tuple[ProblemKind, str], ...]:
-    problems: list[tuple[ProblemKind, str]] = []
+def _problems(pitch: Pitch, voiced: Flags) -> tuple[Finding, ...]:
+    problems: list[Finding] = []
     if len(pitch.centres) < FULL_FRAMES:
         problems.append(("suspect", "clip is under 0.82 s: HMPDM and HMPDD are smoothed over few frames"))
     if pitch.silent.any():

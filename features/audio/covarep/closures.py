@@ -1,6 +1,6 @@
 """Glottal closure instants by SEDREAMS (Drugman and Dutoit, Interspeech 2009).
 
-A smoothed signal swings once per period. Each swing marks a span, and the residual's peak in it is the closure.
+A smoothed signal swings once per period. Each swing marks a span in which the residual peaks at closure.
 """
 
 import numpy as np

@@ -1,5 +1,6 @@
 """Numba kernels, compiled once per machine and kept in the user's cache."""
 
+import warnings
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
@@ -12,26 +13,32 @@ from platformdirs import user_cache_path
 from affectflow.files import file_digest, value_digest
 
 # Sums may be reordered so that they vectorise, but NaN and infinity keep their meaning.
-SETTINGS: dict[str, Any] = {"fastmath": {"reassoc", "contract", "nsz"}, "error_model": "numpy"}
+SETTINGS: dict[str, Any] = {
+    "fastmath": {"reassoc", "contract", "nsz"},
+    "error_model": "numpy",
+    "no_cfunc_wrapper": True,
+}
 
 
 def subroutine(function: Callable[..., Any]) -> Callable[..., Any]:
     """A function that only kernels call. It is compiled into them and cached with them."""
-    return numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **SETTINGS)(function)
+    return numba.njit(no_cpython_wrapper=True, **SETTINGS)(function)
 
 
 def kernel(signature: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     """A function that Python calls. One process compiles it while the others wait, and then load it."""
 
     def build(function: Callable[..., Any]) -> Callable[..., Any]:
-        folder = _cache_folder()
         before = numba.config.CACHE_DIR
-        with FileLock(folder / "lock"):
-            numba.config.CACHE_DIR = str(folder)
-            try:
-                return numba.njit(signature, cache=True, no_cfunc_wrapper=True, **SETTINGS)(function)
-            finally:
-                numba.config.CACHE_DIR = before
+        try:
+            with FileLock(_cache_folder() / "lock"):
+                numba.config.CACHE_DIR = str(_cache_folder())
+                return numba.njit(signature, cache=True, **SETTINGS)(function)
+        except OSError as error:
+            warnings.warn(f"covarep is compiled on every run; set NUMBA_CACHE_DIR. {error}", stacklevel=1)
+            return numba.njit(signature, **SETTINGS)(function)
+        finally:
+            numba.config.CACHE_DIR = before
 
     return build
 

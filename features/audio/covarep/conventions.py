@@ -15,7 +15,7 @@ Flags = NDArray[np.bool_]
 
 NYQUIST = SAMPLE_RATE // 2  # Hz
 HOP = 160  # samples between frames, and between rows
-BLOCK = 64  # frames transformed at once; it bounds memory and keeps them in the processor's cache
+BLOCK = 32  # frames transformed at once; it bounds memory and keeps them in the processor's cache
 TINY = 1e-15  # the floor under a magnitude whose logarithm is taken
 RIPPLE_DB, ATTENUATION_DB = 3, 60
 

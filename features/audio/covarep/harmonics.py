@@ -40,10 +40,14 @@ class Harmonics:
     """[B]: the median spacing of the harmonics, which refines the pitch."""
 
 
+def harmonic_count(hz: Integers) -> Integers:
+    return rounded(NYQUIST / hz - 0.5)
+
+
 def analyse_harmonics(samples: Floats, centres: Integers, hz: Integers) -> Harmonics:
     spectra = _spectra(samples, centres, hz)
     log_spectrum = np.log(np.maximum(np.abs(spectra), TINY))
-    count = rounded(NYQUIST / hz - 0.5)
+    count = harmonic_count(hz)
     bins, log_amplitude = np.empty((2, len(hz), count.max()))
     _pick_peaks(log_spectrum, hz * SIZE / SAMPLE_RATE, count, bins, log_amplitude)
 

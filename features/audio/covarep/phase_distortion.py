@@ -8,7 +8,7 @@ from scipy import ndimage
 
 from affectflow.features.audio.covarep.cepstra import mel_cepstrum, minimum_phase
 from affectflow.features.audio.covarep.conventions import NYQUIST, Floats, Integers, blocks, sample_rows, wrap
-from affectflow.features.audio.covarep.harmonics import Harmonics
+from affectflow.features.audio.covarep.harmonics import Harmonics, harmonic_count
 
 BINS = 513
 GRID_HZ = np.linspace(0, NYQUIST, BINS)
@@ -18,32 +18,39 @@ MEAN_FRAMES, DEVIATION_FRAMES = 25, 9
 FULL_FRAMES = 3 * (MEAN_FRAMES - 1) + 1  # the fewest that COVAREP can smooth
 DEVIATION_ORDER = 12
 ROUNDING_DEVIATION, LEAST_DEVIATION = 1e-6, 1e-3  # radians; one below the first is given the second
+SEED, DRAWS = 0, 8  # of the random phases above the last harmonic
 VALUES_AT_ONCE = 2**13
 
 
-def phase_distortion(harmonics: Harmonics, hz: Integers, random: np.random.Generator) -> Floats:
-    """[B, BINS], in radians. Above the last harmonic it is random, as the phase of noise is."""
+def phase_distortion(harmonics: Harmonics, hz: Integers) -> Floats:
+    """[B, BINS], in radians. Above the last harmonic it stays level."""
     spacing, count = harmonics.hz[:, None], harmonics.count
     tract = minimum_phase(sample_rows(harmonics.log_amplitude, GRID_HZ / spacing - 1))
     numbers = np.arange(1, count.max() + 1)
     source = harmonics.phase - sample_rows(tract, numbers * spacing / GRID_HZ[1])
 
     # Column k stands at k times the pitch. The first two are zero.
-    distortion = np.zeros((len(hz), count.max() + 2))
-    distortion[:, 2:-1] = np.diff(source) - source[:, :1]
-    distortion[np.arange(len(hz)), count + 1] = random.uniform(-np.pi, np.pi, len(hz))
+    distortion = np.zeros((len(hz), count.max() + 1))
+    distortion[:, 2:] = np.diff(source) - source[:, :1]
     unwrapped = np.cumsum(wrap(np.diff(distortion, prepend=0)), axis=1)
-    return sample_rows(unwrapped, GRID_HZ / hz[:, None])
+    return sample_rows(unwrapped, np.minimum(GRID_HZ / hz[:, None], count[:, None]))
 
 
-def distortion_statistics(distortion: Floats) -> tuple[Floats, Floats]:
+def distortion_statistics(distortion: Floats, hz: Integers) -> tuple[Floats, Floats]:
     """HMPDM [frames, bands] and HMPDD [frames, DEVIATION_ORDER + 1] from all frames' [frames, BINS]."""
     frames = len(distortion)
     sums, deviation = np.zeros((2, len(BANDS), frames)), np.empty((frames, BINS), np.float32)
+    turns = np.random.default_rng(SEED).uniform(-np.pi, np.pi, (DRAWS, frames))
+    count = harmonic_count(hz)
     for bins in blocks(BINS, max(VALUES_AT_ONCE // frames, 1)):
-        angles = np.ascontiguousarray(distortion[:, bins].T)
-        phasors = np.stack([np.cos(angles), np.sin(angles)])
-        sums += BANDS[:, bins] @ _unit(_smooth(phasors, np.ones(MEAN_FRAMES)))
+        # Past the last harmonic the phase heads for a random one, as that of noise would. A single draw
+        # moves the top band's mean visibly in a high voice, so several are averaged.
+        beyond = np.maximum(GRID_HZ[bins, None] / hz - count, 0)
+        draws = turns if beyond.any() else turns[:1]
+        for turn in draws:
+            angles = beyond * turn + distortion[:, bins].T
+            phasors = np.stack([np.cos(angles), np.sin(angles)])
+            sums += BANDS[:, bins] @ _unit(_smooth(phasors, np.ones(MEAN_FRAMES))) / len(draws)
         deviation[:, bins] = _deviation(phasors).T
     deviation[:, 0] = deviation[:, 1]
     cepstra = [mel_cepstrum(deviation[block], DEVIATION_ORDER) for block in blocks(frames)]
