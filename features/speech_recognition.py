@@ -1,0 +1,151 @@
+"""A transcript for a clip that has none, by Whisper (Radford et al., 2023)."""
+
+import json
+import zlib
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from affectflow.errors import AffectflowError
+from affectflow.features.extractor import Extractor
+from affectflow.features.media.audio import SAMPLE_RATE, read_audio
+from affectflow.hub import Pretrained, fetch
+from affectflow.records import Clip, Column, Frames
+
+WINDOW = 30 * SAMPLE_RATE  # samples: all that the model hears at once
+MIN_PIECE = 10 * SAMPLE_RATE  # samples
+PAUSE = SAMPLE_RATE // 4  # samples: a long clip is split in its quietest stretch of this length
+HOP = SAMPLE_RATE // 100  # samples
+VOICE_RANGE = (65, 600)  # Hz
+MAX_TOKENS = 440  # of the decoder's 448 positions; the prompt takes the others
+TOKENS_PER_SECOND, SPARE_TOKENS = 25, 20  # more than anyone says; it stops a decoder that loops
+
+# The paper's tests for a piece without speech, and for a decoder that repeats itself.
+NO_SPEECH_PROBABILITY = 0.6
+MIN_LOG_PROBABILITY = -1.0
+MAX_COMPRESSION_RATIO = 2.4
+NO_REPEAT_TOKENS = 4
+
+
+class Whisper(Extractor):
+    """Gives no frames. The transcript is `info["text"]`, and is empty where nothing is said."""
+
+    modality = "text"
+    libraries = ("transformers", "torch", "av")
+    uses_torch = True
+    memory_gb = 2.5
+    batch_size = 4
+    columns = (Column("unused"),)
+
+    class Options(Extractor.Options):
+        model: str = "openai/whisper-small"
+        """A Hugging Face name, or a folder."""
+        revision: str | None = None
+        language: str | None = "en"
+        """A code such as `en` or `de`. With null, the model detects it in each clip."""
+
+    @classmethod
+    def prepare(cls, options: Options) -> dict[str, str]:
+        pretrained = fetch(options.model, options.revision)
+        _prompt(options, pretrained)
+        return {"model": pretrained.name, "revision": pretrained.revision}
+
+    @classmethod
+    def inputs(cls, clip: Clip) -> Clip:
+        return Clip(audio=clip.audio)
+
+    def __init__(self, options: Options) -> None:
+        from transformers import AutoProcessor, WhisperForConditionalGeneration
+
+        from affectflow.device import pick_device
+
+        super().__init__(options)
+        pretrained = fetch(options.model, options.revision)
+        self._prompt = _prompt(options, pretrained)
+        self._processor = pretrained.load(AutoProcessor)
+        self._model = pretrained.load(WhisperForConditionalGeneration).to(pick_device()).eval()
+
+    def extract(self, clip: Clip) -> Frames:
+        sound = read_audio(clip.audio)
+        texts, problems = [], list(sound.problems)
+        for piece in split_at_pauses(sound.samples):
+            text, looped = self._transcribe(piece) if piece.any() else ("", False)
+            texts += text.split()
+            if looped:
+                problems.append(self.problem("suspect", "speech recognition repeated itself"))
+        frames = Frames.empty(self.names, *dict.fromkeys(problems))
+        return replace(frames, info={"text": " ".join(texts)})
+
+    def _transcribe(self, samples: NDArray[np.float32]) -> tuple[str, bool]:
+        """The text of up to 30 s, and whether the decoder had to be kept from looping."""
+        import torch
+
+        from affectflow.features.audio.pitch import track_pitch
+
+        spectrum = self._processor.feature_extractor(samples, sampling_rate=SAMPLE_RATE, return_tensors="pt")
+        budget = min(MAX_TOKENS, SPARE_TOKENS + TOKENS_PER_SECOND * len(samples) // SAMPLE_RATE)
+        with torch.inference_mode():
+            heard = self._model.get_encoder()(spectrum.input_features.to(self._model.device))
+            doubtful = self._no_speech_probability(heard) > NO_SPEECH_PROBABILITY
+            # In silence Whisper writes a word or two with confidence, which the paper's test lets through.
+            if doubtful and not track_pitch(samples, HOP, *VOICE_RANGE).any():
+                return "", False
+            text, log_probability = self._decode(heard, max_new_tokens=budget)
+            looped = len(text.encode()) > MAX_COMPRESSION_RATIO * len(zlib.compress(text.encode()))
+            if looped:
+                text, log_probability = self._decode(
+                    heard, max_new_tokens=budget, no_repeat_ngram_size=NO_REPEAT_TOKENS
+                )
+        return ("", False) if doubtful and log_probability < MIN_LOG_PROBABILITY else (text, looped)
+
+    def _no_speech_probability(self, heard: Any) -> float:
+        import torch
+
+        config = self._model.generation_config
+        start = torch.tensor([[config.decoder_start_token_id]], device=self._model.device)
+        logits = self._model(encoder_outputs=heard, decoder_input_ids=start).logits[0, 0]
+        # The token for "no speech" comes just before the one for "no time stamps".
+        return float(logits.softmax(dim=0)[config.no_timestamps_token_id - 1])
+
+    def _decode(self, heard: Any, **settings: Any) -> tuple[str, float]:
+        """Greedy text, and its mean log probability per token."""
+        output = self._model.generate(
+            encoder_outputs=heard,
+            return_dict_in_generate=True,
+            output_scores=True,
+            return_timestamps=False,
+            force_unique_generate_call=True,
+            **self._prompt,
+            **settings,
+        )
+        text = self._processor.tokenizer.decode(output.sequences[0], skip_special_tokens=True)
+        return text, float(np.mean([float(step.log_softmax(dim=-1).max()) for step in output.scores]))
+
+
+def split_at_pauses(samples: NDArray[np.float32]) -> Iterator[NDArray[np.float32]]:
+    """Pieces that fit the model's window and together are the whole clip."""
+    while len(samples) > WINDOW:
+        search = samples[MIN_PIECE : min(WINDOW, len(samples) - MIN_PIECE)]
+        energy = np.cumsum(np.square(search, dtype=np.float64))
+        cut = MIN_PIECE + int((energy[PAUSE:] - energy[:-PAUSE]).argmin()) + PAUSE // 2
+        yield samples[:cut]
+        samples = samples[cut:]
+    yield samples
+
+
+def _prompt(options: Whisper.Options, pretrained: Pretrained) -> dict[str, str | None]:
+    """The language and task, as `generate` takes them. An English-only model takes neither."""
+    path = pretrained.path / "generation_config.json"
+    config = json.loads(path.read_text()) if path.exists() else {}
+    if "no_timestamps_token_id" not in config:
+        raise AffectflowError(f"The model '{options.model}' is not a Whisper model.")
+    multilingual = config.get("is_multilingual", False)
+    known = [token.strip("<|>") for token in config["lang_to_id"]] if multilingual else ["en"]
+    if options.language not in (None, *known):
+        raise AffectflowError(
+            f"The model '{options.model}' has no language '{options.language}'. Give a code, such as 'en'."
+        )
+    return {"language": options.language, "task": "transcribe"} if multilingual else {}
