@@ -1,0 +1,94 @@
+"""What `affectflow check` says about a corpus before anything is extracted."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from statistics import fmean
+
+from affectflow.pipeline.corpora import splits
+from affectflow.pipeline.corpora.reader import Corpus
+from affectflow.records import SPLITS
+
+NAMES_SHOWN = 20
+
+
+@dataclass(frozen=True)
+class Inventory:
+    lines: list[str]
+    faults: list[str]
+    """What makes the check fail. A count that differs from the published one is no fault."""
+
+
+def take_inventory(corpus: Corpus) -> Inventory:
+    lines = [
+        *(f"{topic}: {note}" for topic, note in corpus.info.notes.items()),
+        *_sizes(corpus),
+        *_labels(corpus),
+        *_overlap(corpus),
+        *_gaps(corpus),
+    ]
+    return Inventory(lines, splits.faults(corpus.utterances, corpus.folds, corpus.apart))
+
+
+def _against(found: int, published: int | None) -> str:
+    if published is None:
+        return f"{found:,}"
+    return f"{found:,} (as published)" if found == published else f"{found:,} (published: {published:,})"
+
+
+def _some(names: Sequence[str]) -> str:
+    more = f" and {len(names) - NAMES_SHOWN:,} more" if len(names) > NAMES_SHOWN else ""
+    return f"{len(names):,} ({', '.join(names[:NAMES_SHOWN])}{more})"
+
+
+def _sizes(corpus: Corpus) -> Iterator[str]:
+    rows, usual = corpus.utterances, corpus.usual
+    yield f"rows: {_against(len(rows), usual.rows if usual else None)}"
+    for unit in splits.UNITS:
+        if names := {getattr(row, unit) for row in rows} - {None}:
+            yield f"{unit}s: {len(names):,}"
+    single = len(corpus.folds) == 1
+    for number, fold in enumerate(corpus.folds):
+        sizes = Counter(fold.values())
+        published = usual.parts if usual and single else {}
+        parts = ", ".join(f"{part} {_against(sizes[part], published.get(part))}" for part in SPLITS)
+        yield f"{'parts' if single else f'fold {number}'}: {parts}"
+
+
+def _labels(corpus: Corpus) -> Iterator[str]:
+    rows, classes = corpus.utterances, corpus.info.target.classes
+    if not classes:
+        scores = [float(row.label) for row in rows]
+        spread = f"{min(scores):g} to {max(scores):g}, mean {fmean(scores):.2f}"
+        yield f"scores: {spread}, {scores.count(0):,} at zero"
+        return
+    sizes = Counter(row.label for row in rows)
+    published: Mapping[str, int] = corpus.usual.classes if corpus.usual else {}
+    yield "classes: " + ", ".join(f"{name} {_against(sizes[name], published.get(name))}" for name in classes)
+    for number, fold in enumerate(corpus.folds):
+        learnt = {row.label for row in rows if fold.get(row.id) == "train"}
+        if unseen := [name for name in classes if sizes[name] and name not in learnt]:
+            yield f"classes with no training row in fold {number}: {', '.join(unseen)}"
+
+
+def _overlap(corpus: Corpus) -> Iterator[str]:
+    for unit in splits.UNITS:
+        names = {name for fold in corpus.folds for name in splits.shared(corpus.utterances, fold, unit)}
+        if names and unit not in corpus.apart:
+            yield f"{unit}s in more than one part, which this split allows: {_some(sorted(names))}"
+
+
+def _gaps(corpus: Corpus) -> Iterator[str]:
+    ids: dict[str, list[str]] = defaultdict(list)
+    for row in corpus.utterances:
+        lacking = [name for name in ("audio", "video") if getattr(row, name) is None]
+        if lacking:
+            ids[f"rows with no {' or '.join(lacking)} file"].append(row.id)
+        if not row.text:
+            ids["rows with no transcript"].append(row.id)
+        for problem in row.problems:
+            ids[f"{problem.kind}, {problem.reason.partition(':')[0]}"].append(row.id)
+    if corpus.unmatched:
+        ids["files that no row names"] = list(corpus.unmatched)
+    for what, names in ids.items():
+        yield f"{what}: {_some(names)}"

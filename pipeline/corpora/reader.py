@@ -1,0 +1,153 @@
+"""What a corpus reader is: it lists a folder's rows, and this base checks them and makes the folds."""
+
+import codecs
+import os
+import re
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from math import isfinite
+from pathlib import Path
+from typing import Any, ClassVar, Literal
+
+from pydantic import Field, field_validator, model_validator
+
+from affectflow import options as base
+from affectflow.errors import AffectflowError
+from affectflow.pipeline.corpora import splits
+from affectflow.pipeline.corpora.tree import Tree
+from affectflow.records import Split, Target, Utterance
+from affectflow.store.info import CorpusInfo
+from affectflow.words import split_words
+
+
+@dataclass(frozen=True)
+class Counts:
+    """The sizes that a corpus's authors or its usual benchmark give."""
+
+    rows: int
+    parts: Mapping[Split, int] = field(default_factory=dict)
+    classes: Mapping[str, int] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Listing:
+    """What a reader finds."""
+
+    target: Target
+    utterances: Sequence[Utterance]
+    split: splits.Folds | None = None
+    """The corpus's own split. Without one, `split: standard` holds out a fifth of the speakers."""
+    notes: Mapping[str, str] = field(default_factory=dict)
+    usual: Counts | None = None
+    unmatched: Sequence[str] = ()
+    """Media files that no annotation names, relative to the root."""
+    precut: bool = False
+
+
+@dataclass(frozen=True)
+class Corpus:
+    """A checked listing with its final folds."""
+
+    info: CorpusInfo
+    utterances: list[Utterance]
+    folds: list[dict[str, Split]]
+    apart: tuple[splits.Unit, ...] = ()
+    """What the split promises to keep out of two parts."""
+    usual: Counts | None = None
+    unmatched: Sequence[str] = ()
+
+
+class Reader(ABC):
+    """A subclass writes `read`. Its module imports heavy libraries inside methods, as every run loads it."""
+
+    expects: ClassVar[str] = "the corpus's folder"
+    """What `root` should be, for the message when it is not."""
+    published: ClassVar[bool] = False
+    """The corpus is a set of feature files, read by the `published_*` extractors."""
+
+    class Options(base.Options):
+        root: Path
+        """Relative to the workspace, or absolute."""
+        split: Literal["standard", "grouped"] = "standard"
+        folds: int | None = Field(None, ge=2)
+        """Five for a grouped split, unless set."""
+        encoding: str | None = None
+        """Of tables and transcripts that are not Unicode, such as `cp1252`."""
+
+        @model_validator(mode="before")
+        @classmethod
+        def _null_is_the_default(cls, values: Any) -> Any:
+            if not isinstance(values, dict):
+                return values
+            return {k: v for k, v in values.items() if v is not None or k not in cls.model_fields}
+
+        @field_validator("encoding")
+        @classmethod
+        def _known_encoding(cls, name: str) -> str:
+            try:
+                return codecs.lookup(name).name
+            except LookupError:
+                raise ValueError(f"'{name}' is not an encoding.") from None
+
+    def __init__(self, options: Any, base: Path) -> None:
+        self.options, self._base = options, base
+        self.root = self.locate(options.root)
+        if not self.root.exists():
+            raise AffectflowError(f"The root {self.root} does not exist. It should be {self.expects}.")
+
+    @abstractmethod
+    def read(self) -> Listing:
+        """List every annotated row. A media file that is absent is None; its row stays."""
+
+    def locate(self, path: Path) -> Path:
+        """A path from the options, made absolute."""
+        return Path(os.path.normpath(self._base.absolute() / path.expanduser()))
+
+    @cached_property
+    def tree(self) -> Tree:
+        return Tree(self.root)
+
+    def inputs(self) -> Iterable[Path]:
+        """Every file whose change or appearance could change the corpus."""
+        return Tree(self.root).files
+
+    def wrong_root(self, lacking: str) -> AffectflowError:
+        return AffectflowError(f"There is no {lacking} under {self.root}. The root should be {self.expects}.")
+
+    def load(self) -> Corpus:
+        listing = self.read()
+        rows = list(listing.utterances)
+        if not rows:
+            raise self.wrong_root("labelled row")
+        _check_rows(rows, listing.target, self.root)
+        if self.options.split == "grouped":
+            split = splits.grouped(rows, self.options.folds or splits.DEFAULT_FOLDS)
+        else:
+            split = listing.split or splits.held_out(rows)
+        if faults := splits.faults(rows, split.folds, split.apart):
+            advice = "" if self.options.split == "grouped" else " Mend that, or set `split: grouped`."
+            raise AffectflowError(f"{self.root}: {faults[0]}{advice}")
+        name = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", type(self).__name__).lower()
+        notes = {**listing.notes, "split": split.description}
+        info = CorpusInfo(reader=name, target=listing.target, precut=listing.precut, notes=notes)
+        return Corpus(info, rows, split.folds, split.apart, listing.usual, listing.unmatched)
+
+
+def _check_rows(rows: Sequence[Utterance], target: Target, root: Path) -> None:
+    id_, times = Counter(row.id for row in rows).most_common(1)[0]
+    if times > 1:
+        raise AffectflowError(f"{root}: the id '{id_}' occurs {times} times.")
+    low, high = target.bounds or (-float("inf"), float("inf"))
+    for row in rows:
+        if target.classes:
+            fits = row.label in target.classes
+        else:
+            fits = not isinstance(row.label, str) and isfinite(row.label) and low <= row.label <= high
+        if not fits:
+            allowed = ", ".join(target.classes) or f"a number from {low:g} to {high:g}"
+            raise AffectflowError(f"{root}: '{row.id}' has the label {row.label!r}. Expected: {allowed}.")
+        if row.word_times is not None and len(row.word_times) != len(split_words(row.text)):
+            raise AffectflowError(f"{root}: '{row.id}' needs one pair of times for each of its words.")

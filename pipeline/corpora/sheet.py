@@ -1,0 +1,225 @@
+"""Tables as people and spreadsheets save them. Every reader gets its CSV rows from `read_sheet`."""
+
+import csv
+import io
+import json
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice
+from math import isfinite
+from pathlib import Path
+from typing import TypeVar
+
+from affectflow.errors import AffectflowError
+
+T = TypeVar("T")
+
+SEPARATORS = ",;\t|"
+MAX_TITLE_ROWS = 30
+# Not str.strip's set, which includes U+0085: old MELD files use that for an ellipsis.
+PADDING = " \t\r\n\xa0\u200b\u202f\ufeff\x1a"
+NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?", re.ASCII)
+THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}")
+CLOCK = re.compile(r"(?:(\d+):)?(\d+):([0-5]?\d(?:[.,]\d*)?)")
+DAMAGED_ID = re.compile(r"#[A-Z/0]+[?!]|#N/A|#{3,}|Err:\d+|=.*|-?\d([.,]\d+)?[eE]\+\d+")
+MINUS_SIGNS = str.maketrans("−–", "--")
+
+
+def read_text(path: Path, encoding: str | None = None, errors: str = "strict") -> str:
+    data = path.read_bytes()
+    try:
+        return data.decode(encoding or json.detect_encoding(data), errors).removeprefix("\ufeff")
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise AffectflowError(
+            f"{path}, row {line}: this is not {encoding or 'UTF-8'} text. Save it as 'CSV UTF-8', or "
+            "name its encoding in the corpus's options, such as `encoding: cp1252`."
+        ) from None
+
+
+def read_lines(path: Path, encoding: str | None = None) -> list[str]:
+    """The lines of a corpus's own annotation file. A stray byte spoils one character, not the corpus."""
+    return [line.strip() for line in re.split(r"\r\n?|\n", read_text(path, encoding, "replace"))]
+
+
+@dataclass(frozen=True)
+class Row:
+    """One row. Cells are text, so an id keeps its zeros and a transcript may read `NA`."""
+
+    sheet: "Sheet"
+    number: int
+    cells: Mapping[str, str]
+
+    def __getitem__(self, column: str) -> str:
+        return self.cells.get(column, "")
+
+    def error(self, message: str) -> AffectflowError:
+        return AffectflowError(f"{self.sheet.path}, row {self.number}: {message}")
+
+    def identifier(self, column: str) -> str:
+        value = _unguarded(self[column])
+        if not value:
+            raise self.error(f"{column} is empty.")
+        if DAMAGED_ID.fullmatch(value):
+            raise self.error(
+                f"{column} is '{value}': a spreadsheet took the id for a formula or a number. "
+                "Restore the file, and open that column as text."
+            )
+        return value
+
+    def is_number(self, column: str) -> bool:
+        return bool(NUMBER.fullmatch(_numeral(self[column])))
+
+    def value(self, column: str, bounds: tuple[float, float] | None = None) -> float:
+        """A number with a decimal point or comma."""
+        text = _numeral(self[column])
+        if not NUMBER.fullmatch(text) or not isfinite(number := float(text.replace(",", "."))):
+            raise self.error(
+                f"{column} is '{self[column]}', not a number." if text else f"{column} is empty."
+            )
+        if (grouping := THOUSANDS.fullmatch(text)) and not (bounds and max(map(abs, bounds)) < 1000):
+            marks = self.sheet.decimal_marks or {"."}
+            if grouping[1] not in marks:
+                raise self.error(
+                    f"{column} is '{text}', which could be {number:g} or {number * 1000:.0f}. "
+                    "Write it with no thousands separator, and use one decimal mark in the file."
+                )
+        if bounds and not bounds[0] <= number <= bounds[1]:
+            raise self.error(f"{column} is {self[column]}, outside {bounds[0]:g} to {bounds[1]:g}.")
+        return number
+
+    def whole(self, column: str) -> int:
+        number = self.value(column)
+        if number < 0 or not number.is_integer():
+            raise self.error(f"{column} is '{self[column]}', not a whole number.")
+        return int(number)
+
+    def seconds(self, column: str) -> float:
+        """A time, in seconds or as `[h:]mm:ss`."""
+        if clock := CLOCK.fullmatch(self[column]):
+            return int(clock[1] or 0) * 3600 + int(clock[2]) * 60 + float(clock[3].replace(",", "."))
+        return self.value(column)
+
+    def choice(self, column: str, choices: Mapping[str, T]) -> T:
+        """`choices` has lower-case keys."""
+        if self[column].casefold() not in choices:
+            known = ", ".join(dict.fromkeys(map(str, choices.values())))
+            raise self.error(f"{column} is '{self[column]}', not one of {known}.")
+        return choices[self[column].casefold()]
+
+
+class Sheet:
+    def __init__(self, path: Path, columns: Sequence[str]) -> None:
+        self.path, self.columns = path, columns
+        self.rows: list[Row] = []
+
+    @cached_property
+    def decimal_marks(self) -> set[str]:
+        """The marks in numbers that cannot be thousands, such as `0,5`."""
+        numerals = (_numeral(cell) for row in self.rows for cell in row.cells.values())
+        plain = (text for text in numerals if NUMBER.fullmatch(text) and not THOUSANDS.fullmatch(text))
+        return {mark for text in plain for mark in ".," if mark in text}
+
+    def keyed(self, ids: Iterable[str]) -> dict[str, Row]:
+        """The rows by their ids, which are given in the rows' order and must differ."""
+        rows: dict[str, Row] = {}
+        for id_, row in zip(ids, self.rows, strict=True):
+            if id_ in rows:
+                raise row.error(f"the id '{id_}' is a duplicate of row {rows[id_].number}.")
+            rows[id_] = row
+        return rows
+
+
+def read_sheet(
+    path: Path,
+    required: Sequence[str],
+    *,
+    aliases: Mapping[str, str] | None = None,
+    encoding: str | None = None,
+    headless: bool = False,
+) -> Sheet:
+    """Read a table whose header names the `required` columns. Names are lower case, with `_` between words.
+
+    A `headless` table needs no header: its columns are `required`, in that order.
+    """
+    text = read_text(path, encoding)
+    csv.field_size_limit(max(csv.field_size_limit(), len(text)))
+    separator, first, columns = _find_header(path, text, required, aliases or {}, headless)
+    for name in columns:
+        if name and columns.count(name) > 1:
+            raise AffectflowError(f"{path}, row {first}: there are two columns named '{name}'.")
+    sheet = Sheet(path, [name for name in columns if name])
+    width = max(index for index, name in enumerate(columns) if name) + 1
+    for number, cells in _records(path, text, separator, skip=first):
+        filled = [cell for cell in cells if cell]
+        is_comment = bool(filled) and cells[0].startswith("# ")
+        if not filled or is_comment or _is_header(cells, required, aliases or {}):
+            continue
+        row = Row(sheet, number, dict(zip(columns, cells, strict=False)))
+        if any(cells[width:]):
+            raise row.error(
+                f"it has more cells than the header. Put quotes around text that holds {separator!r}."
+            )
+        sheet.rows.append(row)
+    if not sheet.rows:
+        raise AffectflowError(f"{path} has no rows.")
+    return sheet
+
+
+def _find_header(
+    path: Path, text: str, required: Sequence[str], aliases: Mapping[str, str], headless: bool
+) -> tuple[str, int, list[str]]:
+    """The separator, the number of lines before the data, and the column names."""
+    nearest: list[str] = []
+    for number, line in enumerate(islice(io.StringIO(text, newline=""), MAX_TITLE_ROWS), 1):
+        for separator in SEPARATORS:
+            cells = [
+                cell.strip(PADDING)
+                for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+            ]
+            names = _names(cells, aliases)
+            if set(required) <= set(names):
+                return separator, number, names
+            if headless and sum(map(bool, cells)) == len(required) and NUMBER.fullmatch(_numeral(cells[0])):
+                return separator, number - 1, list(required)
+            nearest = max(nearest, names, key=lambda found: len(set(found) & set(required)))
+    if headless:
+        raise AffectflowError(f"{path} has no rows of the form {', '.join(required)}.")
+    lacking = ", ".join(name for name in required if name not in nearest)
+    raise AffectflowError(f"{path} has no column named {lacking}. Its header needs: {', '.join(required)}.")
+
+
+def _records(path: Path, text: str, separator: str, skip: int) -> Iterator[tuple[int, list[str]]]:
+    lines = islice(io.StringIO(text, newline=""), skip, None)
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+    number = skip + 1
+    try:
+        for cells in reader:
+            yield number, [cell.strip(PADDING) for cell in cells]
+            number = skip + reader.line_num + 1
+    except csv.Error:
+        raise AffectflowError(
+            f"{path}, row {number}: a quotation mark opens a cell and does not close at its end. "
+            'Put the whole cell in quotes, and write a quote inside it as "".'
+        ) from None
+
+
+def _names(cells: Sequence[str], aliases: Mapping[str, str]) -> list[str]:
+    names = [re.sub(r"[\W_]+", "_", cell.casefold()).strip("_") for cell in cells]
+    return [name if aliases.get(name) in names else aliases.get(name, name) for name in names]
+
+
+def _is_header(cells: Sequence[str], required: Sequence[str], aliases: Mapping[str, str]) -> bool:
+    """Joined files repeat their header, and a header has no cell that is a number."""
+    return not any(cell[-1:].isdigit() for cell in cells) and set(required) <= set(_names(cells, aliases))
+
+
+def _unguarded(cell: str) -> str:
+    """A cell without the marks that tell a spreadsheet to keep it as text."""
+    return cell[2:-1] if cell.startswith('="') and cell.endswith('"') else cell.removeprefix("'")
+
+
+def _numeral(cell: str) -> str:
+    return _unguarded(cell).translate(MINUS_SIGNS)

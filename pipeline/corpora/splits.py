@@ -1,0 +1,186 @@
+"""Making folds, and checking that they keep their promise."""
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from affectflow.errors import AffectflowError
+from affectflow.files import value_digest
+from affectflow.records import SPLITS, Split, Utterance
+
+Unit = Literal["speaker", "recording"]
+UNITS: tuple[Unit, ...] = ("speaker", "recording")
+Group = list[Utterance]
+
+DEFAULT_FOLDS = 5
+VALID_SHARE = 0.125  # of the rows outside the test part; a tenth of all rows with five folds
+SPLIT_NAMES: dict[str, Split] = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("valid", "validation", "val", "dev", "devel", "development"), "valid"),
+    **dict.fromkeys(("test", "testing"), "test"),
+}
+
+
+@dataclass(frozen=True)
+class Folds:
+    folds: list[dict[str, Split]]
+    """Per fold, the part that each id is in."""
+    apart: tuple[Unit, ...]
+    """What is promised never to be in two parts of a fold."""
+    description: str
+
+
+def grouped(rows: Sequence[Utterance], count: int) -> Folds:
+    """Folds in which every row is tested once, and no speaker, else no recording, is in two parts."""
+    needed = max(count, len(SPLITS))
+    groups, apart = _groups(rows, needed)
+    if len(groups) < needed:
+        raise AffectflowError(
+            f"{count} grouped folds need at least {needed} {_noun(apart)}, and there are {len(groups)}."
+            + (" Lower `folds`." if len(groups) >= len(SPLITS) else "")
+        )
+    return Folds(_deal(groups, count), apart, f"{count} folds that keep {_noun(apart)} apart")
+
+
+def held_out(rows: Sequence[Utterance]) -> Folds:
+    """One split for a corpus that has none: about 70, 10 and 20 per cent of the rows."""
+    groups, apart = _enough_groups(rows, len(SPLITS))
+    fold = _deal(groups, min(DEFAULT_FOLDS, len(groups)))[0]
+    return Folds([fold], apart, f"about 70/10/20 per cent, drawn to keep {_noun(apart)} apart")
+
+
+def with_validation(rows: Sequence[Utterance], parts: Mapping[str, Split]) -> dict[str, Split]:
+    """A split of training and test rows, with some of the training speakers moved to validation."""
+    groups, _ = _enough_groups([row for row in rows if parts.get(row.id) == "train"], 2)
+    return {**parts, **{row.id: "valid" for row in _validation(sorted(groups, key=_shuffled))}}
+
+
+def by_pair(rows: Sequence[Utterance], session: Callable[[str], str], whole_sessions: bool) -> Folds:
+    """Folds for actors recorded in pairs. `session` gives a speaker's session.
+
+    With whole sessions, one is tested and the next validates. Otherwise one actor is tested and the
+    partner validates, as in MMIN.
+    """
+    sessions = {row.speaker: session(row.speaker) for row in rows if row.speaker}
+    order = sorted(set(sessions.values()))
+    if whole_sessions:
+        turns = zip(order, [*order[1:], order[0]], strict=True)
+        held = [[{s for s in sessions if sessions[s] == name} for name in names] for names in turns]
+        how = "one session is tested and the next validates"
+    else:
+        actors = sorted(sessions, key=lambda actor: (sessions[actor], actor))
+        held = [[{a}, {s for s in sessions if sessions[s] == sessions[a]} - {a}] for a in actors]
+        how = "one actor is tested and the partner validates"
+    folds: list[dict[str, Split]] = [
+        {r.id: "test" if r.speaker in test else "valid" if r.speaker in valid else "train" for r in rows}
+        for test, valid in held
+    ]
+    return Folds(folds, UNITS if whole_sessions else ("speaker",), f"{len(folds)} folds; {how}")
+
+
+def shared(rows: Sequence[Utterance], fold: Mapping[str, Split], unit: Unit) -> dict[str, list[Split]]:
+    """The speakers or recordings that are in several parts of a fold, with those parts."""
+    parts: dict[str, set[Split]] = defaultdict(set)
+    for row in rows:
+        if getattr(row, unit) is not None and row.id in fold:
+            parts[getattr(row, unit)].add(fold[row.id])
+    return {name: [s for s in SPLITS if s in found] for name, found in parts.items() if len(found) > 1}
+
+
+def faults(
+    rows: Sequence[Utterance], folds: Sequence[Mapping[str, Split]], apart: Sequence[Unit]
+) -> list[str]:
+    """A sentence for each empty part and each broken promise."""
+    found = []
+    for number, fold in enumerate(folds):
+        name = f"fold {number}" if len(folds) > 1 else "the split"
+        for unit in apart:
+            for who, parts in shared(rows, fold, unit).items():
+                found.append(f"the {unit} '{who}' is in both {parts[0]} and {parts[1]} of {name}.")
+        used = {fold.get(row.id) for row in rows}
+        if empty := [part for part in SPLITS if part not in used]:
+            found.append(f"{name} has no {' or '.join(empty)} rows.")
+    return found
+
+
+def _noun(apart: Sequence[Unit]) -> str:
+    return " and ".join(f"{unit}s" for unit in apart) or "rows"
+
+
+def _groups(rows: Sequence[Utterance], needed: int) -> tuple[list[Group], tuple[Unit, ...]]:
+    """Speakers who share a recording stay together, unless that joins most of the corpus into one."""
+    known = tuple(unit for unit in UNITS if any(getattr(row, unit) is not None for row in rows))
+    groups = _joined(rows, known)
+    if known == UNITS and (len(groups) < needed or max(map(len, groups)) > len(rows) / 2):
+        by_speaker = _joined(rows, known[:1])
+        if len(by_speaker) > len(groups):
+            return by_speaker, known[:1]
+    return groups, known
+
+
+def _enough_groups(rows: Sequence[Utterance], needed: int) -> tuple[list[Group], tuple[Unit, ...]]:
+    """As `_groups`, but by recording, and then by row, where there are too few speakers."""
+    groups, apart = _groups(rows, needed)
+    for weaker in (UNITS[1:], ()):
+        if len(groups) < needed:
+            groups, apart = _joined(rows, weaker), weaker
+    if len(groups) < needed:
+        raise AffectflowError(f"There are too few rows to split into train, valid and test: {len(rows)}.")
+    return groups, apart
+
+
+def _joined(rows: Sequence[Utterance], units: Sequence[Unit]) -> list[Group]:
+    """The sets of rows that are linked through any of `units`."""
+    parent: dict[tuple[str, str], tuple[str, str]] = {}
+
+    def top(key: tuple[str, str]) -> tuple[str, str]:
+        while parent.setdefault(key, key) != key:
+            parent[key] = parent[parent[key]]
+            key = parent[key]
+        return key
+
+    for row in rows:
+        # A row of an unknown speaker at least stays with the other such rows of its recording.
+        links = units if row.speaker is not None or not units else UNITS
+        for unit in links:
+            if (name := getattr(row, unit)) is not None:
+                parent[top(("id", row.id))] = top((unit, name))
+    groups: dict[tuple[str, str], Group] = defaultdict(list)
+    for row in rows:
+        groups[top(("id", row.id))].append(row)
+    return list(groups.values())
+
+
+def _shuffled(group: Group) -> str:
+    return value_digest(min(row.id for row in group))
+
+
+def _deal(groups: Sequence[Group], count: int) -> list[dict[str, Split]]:
+    piles: list[list[Group]] = [[] for _ in range(count)]
+    sizes = [0] * count
+    # Largest first evens the piles. Groups of one size go round in order of label, which evens the labels.
+    for group in sorted(groups, key=lambda g: (-len(g), sorted(r.label for r in g), _shuffled(g))):
+        lightest = sizes.index(min(sizes))
+        piles[lightest].append(group)
+        sizes[lightest] += len(group)
+    folds = []
+    for number, test in enumerate(piles):
+        rest = [g for pile in piles[number + 1 :] + piles[:number] for g in sorted(pile, key=_shuffled)]
+        fold: dict[str, Split] = {row.id: "train" for group in groups for row in group}
+        fold.update({row.id: "valid" for row in _validation(rest)})
+        fold.update({row.id: "test" for group in test for row in group})
+        folds.append(fold)
+    return folds
+
+
+def _validation(groups: Sequence[Group]) -> Group:
+    """The first groups that come nearest to the validation share. At least one group is left to train."""
+    wanted = VALID_SHARE * sum(map(len, groups))
+    # A large group is the last to be spent on validation.
+    order = sorted(groups, key=lambda group: len(group) if len(group) > 2 * wanted else 0)
+    chosen: Group = []
+    for group in order[:-1]:
+        if not chosen or len(chosen) + len(group) / 2 <= wanted:
+            chosen += group
+    return chosen

@@ -1,0 +1,79 @@
+"""Finding a corpus's files by name, however deep the unpacking put them."""
+
+import os
+from collections.abc import Callable, Collection, Iterator
+from pathlib import Path
+
+from affectflow.errors import AffectflowError
+from affectflow.records import Media
+
+VIDEO_SUFFIXES = (".mp4", ".avi", ".mkv", ".mov", ".webm", ".m4v", ".mpg", ".mpeg", ".flv", ".wmv")
+AUDIO_SUFFIXES = (".wav", ".flac", ".mp3", ".m4a", ".ogg", ".opus", ".aac")
+
+
+class Tree:
+    """The files under a root, in a fixed order. Links are followed; hidden files and folders are skipped."""
+
+    def __init__(self, root: Path) -> None:
+        self.root = root if root.is_dir() else root.parent
+        self.files = list(_walk(root, frozenset())) if root.is_dir() else [root]
+
+    def relative(self, path: Path) -> str:
+        return path.relative_to(self.root).as_posix()
+
+    def with_suffix(self, *suffixes: str) -> list[Path]:
+        return [path for path in self.files if path.name.lower().endswith(suffixes)]
+
+    def named(self, *names: str) -> Path | None:
+        """The shallowest file that has one of these names, in any case. Two at one depth is an error."""
+        wanted = {name.lower() for name in names}
+        found = sorted((p for p in self.files if p.name.lower() in wanted), key=lambda p: len(p.parts))
+        rivals = [path for path in found if len(path.parts) == len(found[0].parts)]
+        if any(path.read_bytes() != found[0].read_bytes() for path in rivals[1:]):
+            raise AffectflowError(
+                f"{self.root} holds both {self.relative(rivals[0])} and {self.relative(rivals[1])}. "
+                "Point the root at the folder of one, or remove the other."
+            )
+        return found[0] if found else None
+
+
+class Shelf:
+    """Files of one kind by a key, which remembers the ones that no row asked for."""
+
+    def __init__(
+        self, tree: Tree, suffixes: Collection[str], key: Callable[[Path], str] = lambda path: path.stem
+    ) -> None:
+        self._tree = tree
+        self._paths: dict[str, Path] = {}
+        self._asked: set[str] = set()
+        order = list(suffixes)
+        for path in sorted(tree.with_suffix(*order), key=lambda p: order.index(p.suffix.lower())):
+            self._paths.setdefault(key(path), path)
+
+    def path(self, key: str) -> Path | None:
+        self._asked.add(key)
+        return self._paths.get(key)
+
+    def media(self, key: str, start: float = 0.0, end: float | None = None) -> Media | None:
+        path = self.path(key)
+        return Media(str(path), start, end) if path else None
+
+    def unmatched(self) -> list[str]:
+        return [self._tree.relative(path) for key, path in self._paths.items() if key not in self._asked]
+
+
+def _walk(folder: Path, above: frozenset[str]) -> Iterator[Path]:
+    real = os.path.realpath(folder)
+    if real in above:
+        return
+    try:
+        entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
+    except PermissionError:
+        raise AffectflowError(f"There is no permission to list {folder}.") from None
+    for entry in entries:
+        if entry.name.startswith(".") or entry.name in ("__MACOSX", "lost+found"):
+            continue
+        if entry.is_dir():
+            yield from _walk(folder / entry.name, above | {real})
+        elif entry.is_file():
+            yield folder / entry.name
