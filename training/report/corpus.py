@@ -1,0 +1,203 @@
+"""All runs on one corpus: scored, checked against each other, and ranked."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from affectflow.errors import AffectflowError
+from affectflow.store.reader import Store
+from affectflow.training.metrics import METRICS, SEVEN_POINT_SCALE, Floats, count_pairs, rounded
+from affectflow.training.report.bootstrap import Bootstrap, Difference
+from affectflow.training.results import (
+    FIXED,
+    KEY_METRICS,
+    Condition,
+    Estimate,
+    Predictions,
+    condition_order,
+    mean_name,
+)
+
+SCORE_BINS = 5  # of a confusion matrix on a scale other than the seven-point one
+LABEL_TOLERANCE = 1e-5  # relative; training may hold labels as float32
+
+
+@dataclass(frozen=True)
+class Run:
+    """One method trained on one corpus."""
+
+    corpus: str
+    method: str
+    store: Path
+    results: Path
+
+
+@dataclass(frozen=True)
+class Standing:
+    """An estimate, and how it stands against the best of its column."""
+
+    estimate: Estimate
+    is_best: bool = False
+    difference: Difference | None = None
+
+    @property
+    def is_close(self) -> bool:
+        """It is not the best, but the bootstrap cannot tell it from the best."""
+        return self.difference is not None and not self.difference.is_clear
+
+
+@dataclass(frozen=True)
+class Scored:
+    """What the report keeps of a run. The predictions of all runs would not fit in memory."""
+
+    run: Run
+    about: dict[str, Any]
+    fits: list[tuple[int, int]]
+    conditions: list[Condition]
+    values: dict[str, dict[str, Floats]]
+    resampled: dict[str, dict[str, Floats]]
+    confusion: Floats | None
+    """[true, predicted] counts in the complete condition, over all fits."""
+
+
+class Corpus:
+    def __init__(self, runs: Sequence[Run]) -> None:
+        self.name = runs[0].corpus
+        self.store = Store(runs[0].store)
+        self.target = self.store.info.corpus.target
+        self.row_of = {id_: row for row, id_ in enumerate(self.store.ids)}
+        self.labels = np.array(self.store.column("label"))
+        if self.target.classes:
+            self.labels = np.array([self.target.classes.index(label) for label in self.labels])
+        self.complete: str | None = None
+        self.runs: list[Scored] = []
+        for run in runs:
+            predictions = Predictions(run.results, self.target)
+            tested = self._tested(run, predictions)
+            if not self.runs:
+                self.tested = tested
+                self.bootstrap = self._bootstrap(predictions.ids)
+            elif tested != self.tested:
+                raise AffectflowError(
+                    f"'{run.method}' and '{runs[0].method}' were tested on different rows of '{self.name}', "
+                    "so they cannot be compared. Rebuild with `affectflow run`."
+                )
+            if predictions.complete:
+                self.complete = self.complete or predictions.complete.name
+            self.runs.append(
+                Scored(
+                    run,
+                    predictions.about,
+                    predictions.fits,
+                    predictions.conditions,
+                    predictions.values,
+                    self.bootstrap.resample(predictions) if len(runs) > 1 else {},
+                    self._confusion(predictions),
+                )
+            )
+        self.methods = [run.method for run in runs]
+        self.metrics = [
+            metric
+            for metric in next(iter(self.runs[0].values.values()))
+            if metric == "corr"
+            or any(np.isfinite(view[metric]).any() for run in self.runs for view in run.values.values())
+        ]
+        self.key_metrics = [metric for metric in KEY_METRICS if metric in self.metrics]
+        self.protocols = self._protocols()
+
+    def views(self, protocol: str) -> list[str]:
+        """A protocol's conditions, then their mean where there is one."""
+        has_mean = any(mean_name(protocol) in run.values for run in self.runs)
+        return [condition.name for condition in self.protocols[protocol]] + [mean_name(protocol)] * has_mean
+
+    def estimates(self, view: str, metric: str) -> list[Estimate]:
+        """One for each method."""
+        return [
+            Estimate.over(metric, run.values[view][metric]) if view in run.values else Estimate(metric, None)
+            for run in self.runs
+        ]
+
+    def standings(self, view: str, metric: str) -> list[Standing]:
+        """One for each method. A method with no rival is not marked as the best."""
+        estimates = self.estimates(view, metric)
+        means = {index: each.mean for index, each in enumerate(estimates) if each.mean is not None}
+        standings = [Standing(estimate) for estimate in estimates]
+        if len(means) < 2:
+            return standings
+        best = (max if METRICS[metric].higher_is_better else min)(means, key=means.__getitem__)
+        for index, mean in means.items():
+            if np.isclose(mean, means[best], rtol=1e-12, atol=0):
+                standings[index] = Standing(estimates[index], is_best=True)
+            else:
+                gaps = self.runs[index].resampled[view][metric] - self.runs[best].resampled[view][metric]
+                difference = self.bootstrap.difference(metric, mean - means[best], gaps)
+                standings[index] = Standing(estimates[index], difference=difference)
+        return standings
+
+    def bins(self) -> list[str]:
+        """The names of a confusion matrix's rows: classes, points of the scale, or ranges of it."""
+        if self.target.classes:
+            return list(self.target.classes)
+        if self.target.bounds == SEVEN_POINT_SCALE:
+            return [str(point) for point in range(-3, 4)]
+        edges = self._edges()
+        return [f"{edges[index]:.3g} to {edges[index + 1]:.3g}" for index in range(SCORE_BINS)]
+
+    def bin_of(self, labels: Any) -> Any:
+        if self.target.classes:
+            return labels
+        if self.target.bounds == SEVEN_POINT_SCALE:
+            return rounded(labels, 3).astype(np.int64) + 3
+        # Rounded alike, a stored label and its float32 copy fall on the same side of an edge.
+        return np.digitize(labels.astype(np.float32), self._edges()[1:-1].astype(np.float32))
+
+    def _edges(self) -> Floats:
+        low, high = self.target.bounds or (self.labels.min(), self.labels.max())
+        return np.linspace(low, high, SCORE_BINS + 1)
+
+    def _tested(self, run: Run, predictions: Predictions) -> dict[int, list[int]]:
+        """The store's rows that each fold was tested on."""
+        rows = np.array([self.row_of.get(id_, -1) for id_ in predictions.ids])[predictions.id_index]
+        if (rows < 0).any() or not np.allclose(predictions.truth, self.labels[rows], rtol=LABEL_TOLERANCE):
+            raise AffectflowError(
+                f"The results of '{run.method}' have other rows or labels than the store of '{self.name}'. "
+                "Rebuild with `affectflow run`."
+            )
+        return {
+            fold: np.flatnonzero(np.bincount(rows[members])).tolist()
+            for fold, members in predictions.rows_of_fold.items()
+        }
+
+    def _bootstrap(self, ids: list[str]) -> Bootstrap:
+        speakers, recordings = (
+            [cells[self.row_of[id_]] for id_ in ids]
+            for cells in map(self.store.column, ("speaker", "recording"))
+        )
+        return Bootstrap(ids, speakers, recordings)
+
+    def _confusion(self, predictions: Predictions) -> Floats | None:
+        if predictions.complete is None:
+            return None
+        rows = predictions.condition_index == predictions.conditions.index(predictions.complete)
+        true, predicted = self.bin_of(predictions.truth[rows]), self.bin_of(predictions.prediction[rows])
+        size = len(self.bins())
+        return count_pairs(true, predicted, size, np.zeros_like(true), 1).reshape(size, size)
+
+    def _protocols(self) -> dict[str, list[Condition]]:
+        """Every condition that any run has, with its realised rate averaged over them."""
+        by_name: dict[str, list[Condition]] = {}
+        for condition in sorted((each for run in self.runs for each in run.conditions), key=condition_order):
+            by_name.setdefault(condition.name, []).append(condition)
+        protocols: dict[str, list[Condition]] = {}
+        for name, alike in by_name.items():
+            realised = float(np.mean([condition.realised_rate for condition in alike]))
+            protocols.setdefault(alike[0].protocol, []).append(
+                Condition(name, alike[0].protocol, alike[0].rate, realised)
+            )
+        # With one modality, P1 is the complete condition and nothing else.
+        if len(protocols.get(FIXED, ())) == 1:
+            del protocols[FIXED]
+        return protocols

@@ -1,0 +1,190 @@
+"""The tables that say what the scores rest on: the data, its problems, and the settings."""
+
+import json
+from collections import Counter
+from collections.abc import Mapping
+from pathlib import PurePosixPath, PureWindowsPath
+from typing import Any
+
+import numpy as np
+
+from affectflow.records import SPLITS
+from affectflow.training.report.corpus import Corpus
+from affectflow.training.report.tables import Cell, Number, Table
+
+EXAMPLE_IDS = 3
+
+
+def splits(corpus: Corpus) -> Table:
+    bins, bin_of_row = corpus.bins(), corpus.bin_of(corpus.labels)
+    rows: list[list[Cell]] = []
+    for fold in range(len(corpus.store.folds)):
+        for split in SPLITS:
+            counts = np.bincount(bin_of_row[corpus.store.rows(split, fold)], minlength=len(bins))
+            rows.append([str(fold), split, Number(counts.sum()), *map(Number, counts)])
+    caption = f"Rows of each part, and how many have each label ({corpus.target.name})."
+    return Table("splits", f"{corpus.name}: splits", caption, ["Fold", "Part", "Rows", *bins], rows)
+
+
+def coverage(corpus: Corpus) -> Table:
+    store = corpus.store
+    rows: list[list[Cell]] = []
+    for modality, stream in store.info.streams.items():
+        by_word = store.column(f"{modality}_valid")
+        present = np.array([any(flags) for flags in by_word])
+        if modality != "text" and store.info.grid_step is not None:
+            present |= [any(flags) for flags in store.column(f"{modality}_grid_valid")]
+        words = sum(map(len, by_word))
+        rows.append(
+            [
+                modality,
+                stream.extractor,
+                Number(len(stream.pooled_names)),
+                Number(present.sum()),
+                Number(100 * present.mean(), 1),
+                Number(100 * sum(map(sum, by_word)) / words, 1) if words else None,
+            ]
+        )
+    timed = Counter(filter(None, store.column("aligner"))).most_common()
+    caption = f"Of {len(store):,} rows. A row has a modality if any of its steps was measured."
+    if timed:
+        caption += (
+            f" Rows by source of word times: {', '.join(f'{name} {count:,}' for name, count in timed)}."
+        )
+    header = ["Modality", "Extractor", "Columns", "Rows that have it", "Rows (%)", "Words measured (%)"]
+    return Table("coverage", f"{corpus.name}: coverage", caption, header, rows)
+
+
+def problems(corpus: Corpus) -> Table:
+    ids: dict[tuple[str, str, str], dict[str, None]] = {}
+    for problem in corpus.store.problems().to_dict("records"):
+        key = problem["modality"], problem["kind"], problem["reason"].partition(":")[0]
+        ids.setdefault(key, {})[problem["id"]] = None
+    rows: list[list[Cell]] = [
+        [*key, Number(len(found)), ", ".join(list(found)[:EXAMPLE_IDS])]
+        for key, found in sorted(ids.items(), key=lambda item: (-len(item[1]), item[0]))
+    ]
+    caption = "The store's problems.parquet has every row and its details." if rows else "None were recorded."
+    header = ["Modality", "Kind", "Reason", "Rows", "Examples"]
+    return Table("problems", f"{corpus.name}: problems", caption, header, rows)
+
+
+def suspect_transcripts(corpus: Corpus) -> Table:
+    found = corpus.store.problems()
+    found = found[(found["kind"] == "suspect") & found["modality"].isin(["text", "timing"])]
+    reasons: dict[int, list[str]] = {}
+    for id_, reason in zip(found["id"], found["reason"], strict=True):
+        if id_ in corpus.row_of:
+            reasons.setdefault(corpus.row_of[id_], []).append(reason)
+    fits, transcripts = corpus.store.column("fit"), corpus.store.column("transcript")
+    rows: list[list[Cell]] = [
+        [
+            corpus.store.ids[row],
+            None if fits[row] is None else Number(fits[row], 2),
+            transcripts[row],
+            "; ".join(reasons[row]),
+        ]
+        for row in sorted(reasons, key=lambda row: (fits[row] is None, fits[row] or 0, row))
+    ]
+    caption = "Worst first. Fit is how well the transcript matches the audio, from 0 to 1."
+    return Table(
+        "suspects",
+        f"{corpus.name}: suspect transcripts",
+        caption,
+        ["Id", "Fit", "Transcript", "Reason"],
+        rows,
+    )
+
+
+def recipe(corpus: Corpus) -> Table:
+    info = corpus.store.info
+    rows: list[list[Cell]] = [
+        [
+            modality,
+            f"{stream.extractor} ({stream.kind})",
+            _settings(stream.options),
+            _settings(stream.backend),
+        ]
+        for modality, stream in info.streams.items()
+    ]
+    if info.timing:
+        rows.append(["word times", "", _settings(info.timing), ""])
+    caption = "How the features were made."
+    if info.grid_step is not None:
+        caption += f" Where text is absent, audio and vision come from a grid of {info.grid_step:g} s steps."
+    return Table(
+        "recipe",
+        f"{corpus.name}: feature recipe",
+        caption,
+        ["Stream", "Extractor", "Options", "Versions"],
+        rows,
+    )
+
+
+def corpus_notes(corpus: Corpus) -> Table:
+    about = corpus.store.info.corpus
+    rows = [["reader", about.reader], *([topic, note] for topic, note in about.notes.items())]
+    return Table("notes", f"{corpus.name}: notes on the corpus", "From its reader.", ["Topic", "Note"], rows)
+
+
+def method_notes(corpus: Corpus) -> Table:
+    methods: dict[tuple[str, str], list[str]] = {}
+    for run in corpus.runs:
+        for topic, note in run.about.get("notes", {}).items():
+            methods.setdefault((topic, str(note)), []).append(run.run.method)
+    rows = [
+        ["all" if len(names) == len(corpus.runs) > 1 else ", ".join(names), topic, note]
+        for (topic, note), names in methods.items()
+    ]
+    header = ["Methods", "Topic", "Note"]
+    return Table(
+        "method-notes", f"{corpus.name}: notes on the methods", "Recorded in training.", header, rows
+    )
+
+
+def method_settings(corpus: Corpus) -> Table:
+    rows = [
+        [
+            run.run.method,
+            run.about.get("kind", ""),
+            *(_settings(run.about.get(key, {})) for key in ("options", "settings")),
+        ]
+        for run in corpus.runs
+    ]
+    header = ["Method", "Kind", "Options", "Training"]
+    return Table("settings", f"{corpus.name}: settings", "As resolved for this corpus.", header, rows)
+
+
+def cautions(corpus: Corpus) -> list[str]:
+    """What a reader must know before quoting a score."""
+    found = []
+    if corpus.store.info.corpus.precut and len(corpus.store.info.streams) > 1:
+        found.append(
+            "These features came already cut into words. Conditions without text still see the number "
+            "of words, so they may score higher than on raw recordings."
+        )
+    for index, name in enumerate(corpus.target.classes):
+        if folds := [str(fold) for fold, rows in corpus.tested.items() if index not in corpus.labels[rows]]:
+            found.append(
+                f"The class '{name}' has no test row in fold {', '.join(folds)}. "
+                "There, UA leaves it out and Macro-F1 counts it as 0."
+            )
+    if len(corpus.tested) < len(corpus.store.folds):
+        found.append(f"Only {len(corpus.tested)} of the {len(corpus.store.folds)} folds were run.")
+    return found
+
+
+def _settings(settings: Mapping[str, Any]) -> str:
+    return ", ".join(f"{key}: {_value(value)}" for key, value in settings.items())
+
+
+def _value(value: Any) -> str:
+    if isinstance(value, Mapping):
+        return f"{{{_settings(value)}}}"
+    if isinstance(value, list):
+        return f"[{', '.join(map(_value, value))}]"
+    if not isinstance(value, str):
+        return json.dumps(value)
+    # A report gets passed around, and a path would give away the user's folders.
+    paths = (path for path in (PurePosixPath(value), PureWindowsPath(value)) if path.is_absolute())
+    return next((f"…/{path.name}" for path in paths), value)

@@ -1,0 +1,113 @@
+"""The figures of scores: the heat map, curves against missing rate, and confusion matrices."""
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.colors import Normalize
+
+from affectflow.training.metrics import METRICS, Floats
+from affectflow.training.report.canvas import FONT_POINTS, INK, Picture, inches, label, line_style, panels
+from affectflow.training.report.corpus import Corpus
+from affectflow.training.report.score_tables import PROTOCOLS, protocol_title
+from affectflow.training.report.tables import metric_title
+from affectflow.training.results import FIXED, scale, shown
+
+CELL_INCHES = (0.47, 0.24)
+LEGEND_ROW_INCHES = 0.175
+NUMBERED_UP_TO = 10  # classes; the cells of a larger confusion matrix are too small for numbers
+CONFUSION_WIDTH_INCHES = 9.0
+DARK_ABOVE = 0.6  # of the colour scale; text on a darker cell is white
+
+
+def _means(corpus: Corpus, views: list[str], metric: str) -> Floats:
+    """[methods, views], NaN where undefined."""
+    return np.array([[each.mean for each in corpus.estimates(view, metric)] for view in views], float).T
+
+
+def _cells(axes: Axes, shades: Floats, texts: list[list[str]], points: float = FONT_POINTS) -> None:
+    """`shades` is [rows, columns], from 0 for white to 1 for the darkest."""
+    rows, columns = shades.shape
+    edges = np.arange(columns + 1) - 0.5, np.arange(rows + 1) - 0.5
+    axes.pcolormesh(
+        *edges, shades, cmap=colormaps["Blues"], vmin=0, vmax=1, edgecolors="white", linewidth=0.5
+    )
+    axes.set_ylim(rows - 0.5, -0.5)
+    for row, line in enumerate(texts):
+        for column, text in enumerate(line):
+            if text:
+                colour = "white" if shades[row, column] > DARK_ABOVE else INK
+                axes.text(column, row, text, ha="center", va="center_baseline", color=colour, size=points)
+    axes.tick_params(length=0)
+    axes.spines[:].set_visible(False)
+
+
+def heat_map(corpus: Corpus) -> Picture:
+    views, methods = corpus.views(FIXED), [label(method) for method in corpus.methods]
+    size = CELL_INCHES[0] * len(views), CELL_INCHES[1] * len(methods)
+    figure, axes = panels(
+        len(corpus.key_metrics), 2, size, (inches(methods) + 0.2, 0.3, 0.1, 0.45), (0.25, 0)
+    )
+    for panel, metric in zip(axes, corpus.key_metrics, strict=True):
+        means = _means(corpus, views, metric)
+        merit = np.ma.masked_invalid(means if METRICS[metric].higher_is_better else -means)
+        texts = [["–" if np.isnan(mean) else shown(metric, mean) for mean in row] for row in means]
+        _cells(panel, np.ma.filled(Normalize()(merit), np.nan), texts)
+        panel.set_xticks(range(len(views)), [*(view.upper() for view in views[:-1]), "Mean"])
+        panel.set_yticks(*((range(len(methods)), methods) if panel is axes[0] else ([],)))
+        panel.set(title=metric_title(metric), xlabel="Modalities present")
+    caption = f"{PROTOCOLS[FIXED][1]} Darker is better."
+    return Picture.of(figure, "heat-map", f"{corpus.name}: methods by condition ({FIXED})", caption)
+
+
+def rate_curves(corpus: Corpus, protocol: str) -> Picture:
+    conditions, methods = corpus.protocols[protocol], [label(method) for method in corpus.methods]
+    size = 3.5, max(2.6, LEGEND_ROW_INCHES * len(methods))
+    figure, axes = panels(
+        len(corpus.key_metrics), 2, size, (0.65, 0.3, inches(methods) + 0.65, 0.6), (0.7, 0)
+    )
+    rates = [condition.rate or 0.0 for condition in conditions]
+    for panel, metric in zip(axes, corpus.key_metrics, strict=True):
+        estimates = [corpus.estimates(condition.name, metric) for condition in conditions]
+        lines = []
+        for index, curve in enumerate(zip(*estimates, strict=True)):
+            mean, std = np.array([(each.mean, each.std) for each in curve], float).T * scale(metric)
+            style = line_style(index)
+            lines += panel.plot(rates, mean, **style)
+            panel.fill_between(rates, mean - std, mean + std, color=style["color"], alpha=0.08, linewidth=0)
+        ticks = [f"{each.rate:g}\n({each.realised_rate:.2f})" for each in conditions]
+        panel.set_xticks(rates, ticks, size=FONT_POINTS - 1.5)
+        panel.set(
+            title=protocol_title(protocol), xlabel="Missing rate (realised)", ylabel=metric_title(metric)
+        )
+        panel.grid(axis="y")
+    axes[-1].legend(lines, methods, loc="upper left", bbox_to_anchor=(1.02, 1), borderpad=0)
+    caption = f"{PROTOCOLS[protocol][1]} Bands, where there are several fits, are one standard deviation."
+    return Picture.of(
+        figure, f"{protocol}-curves", f"{corpus.name}: scores against missing rate ({protocol})", caption
+    )
+
+
+def confusion_matrices(corpus: Corpus) -> Picture:
+    matrices = [(run.run.method, run.confusion) for run in corpus.runs if run.confusion is not None]
+    bins = [label(name, 20) for name in corpus.bins()]
+    side = max(1.4, len(bins) * (0.22 if len(bins) <= NUMBERED_UP_TO else 0.13))
+    reach = inches(bins)
+    upright = reach > 0.9 * side / len(bins)
+    columns = max(1, int((CONFUSION_WIDTH_INCHES - reach) / (side + 0.2)))
+    margins = reach + 0.4, 0.3, 0.15, 0.4 + reach * upright
+    figure, axes = panels(len(matrices), columns, (side, side), margins, (0.2, 0.35))
+    for index, (panel, (method, counts)) in enumerate(zip(axes, matrices, strict=True)):
+        shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
+        texts = [[f"{100 * share:.0f}" if share else "" for share in row] for row in shares]
+        _cells(panel, shares, texts if len(bins) <= NUMBERED_UP_TO else [], FONT_POINTS - 1)
+        panel.set(title=label(method, int(side * 14)), xticks=[], yticks=[])
+        if index % columns == 0:
+            panel.set_yticks(range(len(bins)), bins)
+            panel.set_ylabel("Truth")
+        if index + columns >= len(matrices):
+            panel.set_xticks(range(len(bins)), bins, rotation=90 * upright)
+            panel.set_xlabel("Prediction")
+    caption = "Per cent of each true row, with nothing taken away, over all seeds and folds."
+    if not corpus.target.classes:
+        caption += " Scores beyond the scale count with its ends."
+    return Picture.of(figure, "confusion", f"{corpus.name}: confusion matrices", caption)

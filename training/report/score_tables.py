@@ -1,0 +1,124 @@
+"""The tables of scores."""
+
+from collections.abc import Sequence
+
+from affectflow.training.metrics import METRICS
+from affectflow.training.report.bootstrap import CONFIDENCE, RESAMPLES
+from affectflow.training.report.corpus import Corpus, Standing
+from affectflow.training.report.tables import CLOSE_MARK, Cell, Number, Table, metric_title
+from affectflow.training.results import FIXED, Estimate, mean_name
+
+PROTOCOLS = {
+    FIXED: (
+        "fixed subsets",
+        "Letters name what is present: audio, vision, text. The mean leaves out the complete condition.",
+    ),
+    "P2-single": ("utterance rate", "The rate is the share of rows that lose one modality."),
+    "P2-multiple": ("utterance rate", "The rate is the share of rows that lose one or two modalities."),
+    "P3": ("slot rate", "The rate is the share of all modality slots that are absent; every row keeps one."),
+    "P4": ("frame rate", "The rate is the chance that each step of each stream is erased."),
+}
+
+
+def protocol_title(protocol: str) -> str:
+    return f"{protocol}, {PROTOCOLS[protocol][0]}"
+
+
+def spread_note(corpus: Corpus) -> str:
+    seeds = sorted({len({seed for seed, _ in run.fits}) for run in corpus.runs})
+    folds = len(corpus.tested)
+    if seeds == [1] and folds == 1:
+        return "One seed and one fold, so there is no spread."
+    return (
+        f"Mean ± standard deviation over {' or '.join(map(str, seeds))} seed{'s' * (seeds != [1])} "
+        f"and {folds} fold{'s' * (folds > 1)}."
+    )
+
+
+def _bootstrap_note(corpus: Corpus) -> str:
+    bootstrap = corpus.bootstrap
+    return f"paired bootstrap over {bootstrap.groups:,} {bootstrap.unit}). {bootstrap.caveat}".strip()
+
+
+def _by_method(corpus: Corpus, name: str, title: str, note: str, columns: dict[str, list[Standing]]) -> Table:
+    notes = [note, spread_note(corpus)]
+    if len(corpus.runs) > 1:
+        notes.append(
+            f"Bold is the best; {CLOSE_MARK} marks a difference from it whose {CONFIDENCE:.0%} interval "
+            f"includes 0 ({_bootstrap_note(corpus)}"
+        )
+    rows: list[Sequence[Cell]] = list(zip(corpus.methods, *columns.values(), strict=True))
+    return Table(name, f"{corpus.name}: {title}", " ".join(notes).strip(), ["Method", *columns], rows)
+
+
+def all_metrics(corpus: Corpus, view: str, name: str, title: str, note: str = "") -> Table:
+    columns = {metric_title(metric): corpus.standings(view, metric) for metric in corpus.metrics}
+    return _by_method(corpus, name, title, note, columns)
+
+
+def by_condition(corpus: Corpus, protocol: str, metric: str) -> Table:
+    note = PROTOCOLS[protocol][1]
+    if protocol == FIXED:
+        titles = [condition.name.upper() for condition in corpus.protocols[protocol]]
+    else:
+        titles = [f"{each.rate:g} ({each.realised_rate:.2f})" for each in corpus.protocols[protocol]]
+        note += " The realised rate is in brackets, and the mean is over all rates shown."
+    columns = {
+        title: corpus.standings(view, metric)
+        for title, view in zip([*titles, "Mean"], corpus.views(protocol), strict=True)
+    }
+    title = f"{metric_title(metric)} under {protocol_title(protocol)}"
+    return _by_method(
+        corpus, f"{protocol}-{metric}", title, f"{note} One model serves all conditions.", columns
+    )
+
+
+def differences(corpus: Corpus) -> Table:
+    views = {"complete": corpus.complete} if corpus.complete else {}
+    views |= {f"{protocol} mean": mean_name(protocol) for protocol in list(corpus.protocols)[:1]}
+    columns = {
+        f"{METRICS[metric].label}, {title}": [
+            Standing(Estimate(metric, 0), is_best=True) if standing.is_best else standing.difference
+            for standing in corpus.standings(view, metric)
+        ]
+        for title, view in views.items()
+        for metric in corpus.key_metrics
+    }
+    caption = (
+        f"Each method's mean less the best one's, with its {CONFIDENCE:.0%} interval ({RESAMPLES:,} "
+        f"resamples of a {_bootstrap_note(corpus)} Shares are in percentage points. The intervals cover "
+        "the choice of test data, not of seeds, and are not corrected for the number of comparisons."
+    )
+    rows: list[Sequence[Cell]] = list(zip(corpus.methods, *columns.values(), strict=True))
+    return Table(
+        "differences", f"{corpus.name}: differences from the best", caption, ["Method", *columns], rows
+    )
+
+
+def by_fit(corpus: Corpus, view: str) -> Table:
+    rows: list[Sequence[Cell]] = [
+        [
+            run.run.method,
+            str(seed),
+            str(fold),
+            *(Standing(Estimate.over(name, run.values[view][name][[index]])) for name in corpus.metrics),
+        ]
+        for run in corpus.runs
+        if view in run.values
+        for index, (seed, fold) in enumerate(run.fits)
+    ]
+    header = ["Method", "Seed", "Fold", *map(metric_title, corpus.metrics)]
+    return Table("fits", f"{corpus.name}: each seed and fold", "With nothing taken away.", header, rows)
+
+
+def confusion_counts(corpus: Corpus) -> Table:
+    bins = corpus.bins()
+    rows: list[Sequence[Cell]] = [
+        [run.run.method, name, *map(Number, counts)]
+        for run in corpus.runs
+        if run.confusion is not None
+        for name, counts in zip(bins, run.confusion, strict=True)
+    ]
+    header = ["Method", "Truth", *(f"Predicted {name}" for name in bins)]
+    caption = "With nothing taken away, summed over seeds and folds."
+    return Table("confusion", f"{corpus.name}: confusion counts", caption, header, rows)

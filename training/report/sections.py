@@ -1,0 +1,127 @@
+"""What the report holds, and in what order."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from affectflow.training.report import data_tables, learning, score_figures, score_tables
+from affectflow.training.report.canvas import styled
+from affectflow.training.report.corpus import Corpus, Run
+from affectflow.training.report.page import Block, Folded, Section, write_page
+from affectflow.training.report.tables import Table
+from affectflow.training.results import FIXED, mean_name
+
+OPEN_UP_TO_ROWS = 15  # a longer table of detail starts folded
+OPEN_UP_TO_METHODS = 2  # with more, the training curves start folded
+
+
+def write_report(runs: Sequence[Run], folder: Path) -> Path:
+    """Write `index.html`, `tables/` and `figures/` into `folder`, and return the page's path."""
+    by_corpus: dict[str, list[Run]] = {}
+    for run in runs:
+        by_corpus.setdefault(run.corpus, []).append(run)
+    with styled():
+        sections = [_section(Corpus(alike)) for alike in by_corpus.values()]
+    return write_page("affectflow report", sections, folder)
+
+
+def _section(corpus: Corpus) -> Section:
+    tested = len({row for rows in corpus.tested.values() for row in rows})
+    streams = ", ".join(f"{name} ({stream.extractor})" for name, stream in corpus.store.info.streams.items())
+    lead = f"{len(corpus.store):,} rows, {tested:,} tested. Target: {corpus.target.name}. Streams: {streams}."
+    parts = {
+        "Scores": _scores(corpus),
+        "Missing modalities": _fixed(corpus),
+        "Missing rates": _rates(corpus),
+        "Confusion": _confusion(corpus),
+        "Training": _training(corpus),
+        "Generated labels": [
+            block for run in corpus.runs for block in learning.generated_labels(corpus, run.run)
+        ],
+        "Data": _data(corpus),
+        "Recipe": _recipe(corpus),
+    }
+    return Section(corpus.name, lead, data_tables.cautions(corpus), parts)
+
+
+def _scores(corpus: Corpus) -> list[Block]:
+    blocks: list[Block] = []
+    if corpus.complete:
+        blocks.append(score_tables.all_metrics(corpus, corpus.complete, "complete", "nothing taken away"))
+    if len(corpus.runs) > 1:
+        blocks.append(score_tables.differences(corpus))
+    if corpus.complete and any(len(run.fits) > 1 for run in corpus.runs):
+        blocks.append(Folded("Each seed and fold", [score_tables.by_fit(corpus, corpus.complete)]))
+    return blocks
+
+
+def _fixed(corpus: Corpus) -> list[Block]:
+    if FIXED not in corpus.protocols:
+        return []
+    names = ", ".join(condition.name.upper() for condition in corpus.protocols[FIXED][1:])
+    title, note = f"mean of the incomplete conditions ({FIXED})", f"The plain mean of {names}."
+    first, *others = _by_condition(corpus, FIXED)
+    return [
+        score_figures.heat_map(corpus),
+        first,
+        score_tables.all_metrics(corpus, mean_name(FIXED), "incomplete", title, note),
+        Folded("The other metrics by condition", others),
+    ]
+
+
+def _rates(corpus: Corpus) -> list[Block]:
+    blocks: list[Block] = []
+    for protocol in corpus.protocols:
+        if protocol != FIXED:
+            blocks.append(score_figures.rate_curves(corpus, protocol))
+            blocks.append(Folded(f"Every metric under {protocol}", _by_condition(corpus, protocol)))
+    return blocks
+
+
+def _by_condition(corpus: Corpus, protocol: str) -> list[Table]:
+    metrics = dict.fromkeys([*corpus.key_metrics, *corpus.metrics])
+    return [score_tables.by_condition(corpus, protocol, metric) for metric in metrics]
+
+
+def _confusion(corpus: Corpus) -> list[Block]:
+    if not corpus.complete:
+        return []
+    return [
+        score_figures.confusion_matrices(corpus),
+        Folded("Counts", [score_tables.confusion_counts(corpus)]),
+    ]
+
+
+def _training(corpus: Corpus) -> list[Block]:
+    pictures = [
+        (run.run.method, picture) for run in corpus.runs if (picture := learning.training_curves(run.run))
+    ]
+    return [
+        picture if len(pictures) <= OPEN_UP_TO_METHODS else Folded(method, [picture])
+        for method, picture in pictures
+    ]
+
+
+def _data(corpus: Corpus) -> list[Block]:
+    suspects = data_tables.suspect_transcripts(corpus)
+    return [
+        data_tables.coverage(corpus),
+        _folded_if_long("Splits", data_tables.splits(corpus)),
+        data_tables.problems(corpus),
+        *(
+            [_folded_if_long(f"{len(suspects.rows):,} suspect transcripts", suspects)]
+            if suspects.rows
+            else []
+        ),
+    ]
+
+
+def _recipe(corpus: Corpus) -> list[Block]:
+    tables = [data_tables.recipe(corpus), data_tables.corpus_notes(corpus), data_tables.method_notes(corpus)]
+    return [
+        *(table for table in tables if table.rows),
+        Folded("Settings of each method", [data_tables.method_settings(corpus)]),
+    ]
+
+
+def _folded_if_long(title: str, table: Table) -> Block:
+    return table if len(table.rows) <= OPEN_UP_TO_ROWS else Folded(title, [table])

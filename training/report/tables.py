@@ -1,0 +1,198 @@
+"""A table, and its CSV, Markdown and LaTeX. In each of them a user's text stays text."""
+
+import csv
+import io
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from affectflow.training.metrics import METRICS
+from affectflow.training.report.bootstrap import Difference
+from affectflow.training.report.corpus import Standing
+from affectflow.training.results import scale
+
+CLOSE_MARK = "†"
+FORMULA_STARTS = tuple("=+-@＝＋－＠")
+WRAPPED_ABOVE = 40  # characters in a cell; LaTeX then gives its column a fixed width
+FLOATING_UP_TO = 35  # rows; a longer LaTeX table breaks across pages
+LATEX_CHARACTER_WIDTH = 0.012  # of a line, in a small font
+LATEX_ESCAPES = str.maketrans(
+    {
+        **{character: f"\\{character}" for character in "{}$&#_%"},
+        # After the `\\` that ends a row, LaTeX would read these as its options.
+        **{character: f"{{{character}}}" for character in "[]*"},
+        "\\": r"\textbackslash{}",
+        "^": r"\textasciicircum{}",
+        "~": r"\textasciitilde{}",
+        "<": r"\textless{}",
+        ">": r"\textgreater{}",
+        "|": r"\textbar{}",
+        "`": r"\textasciigrave{}",
+        '"': r"\texttt{\char34}",
+    }
+)
+MARKDOWN_ESCAPES = str.maketrans(
+    {
+        **{character: f"\\{character}" for character in "\\`*_[]#|"},
+        # Not every Markdown lets a backslash escape these.
+        **{character: f"&#{ord(character)};" for character in "&<>~$@"},
+    }
+)
+
+
+@dataclass(frozen=True)
+class Number:
+    value: float
+    digits: int = 0
+
+    def __str__(self) -> str:
+        return f"{self.value:,.{self.digits}f}"
+
+
+Cell = str | Number | Standing | Difference | None
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str
+    """Its files' name, within its section."""
+    title: str
+    caption: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[Cell]]
+
+    @property
+    def numeric(self) -> list[bool]:
+        """For each column, whether it holds no text."""
+        return [not any(isinstance(row[at], str) for row in self.rows) for at in range(len(self.header))]
+
+
+def metric_title(metric: str) -> str:
+    """Its name and unit, and an arrow that points to the better side."""
+    about = METRICS[metric]
+    return f"{about.label}{' (%)' * about.is_share} {'↑' if about.higher_is_better else '↓'}"
+
+
+def printable(text: str) -> str:
+    """One line, with a replacement mark for each control character and each that reverses the text."""
+    return re.sub(
+        "[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ufffe\uffff]", "\ufffd", " ".join(text.split())
+    )
+
+
+def plain(cell: Cell) -> str:
+    if isinstance(cell, Standing):
+        return str(cell.estimate)
+    return "–" if cell is None else printable(str(cell))
+
+
+def to_csv(table: Table) -> str:
+    """Every number has a column of its own, in the page's unit but with more digits."""
+    fields = [[_fields(cell) for cell in row] for row in table.rows]
+    columns = [
+        (at, suffix)
+        for at in range(len(table.header))
+        for suffix in dict.fromkeys(["", *(suffix for row in fields for suffix in row[at])])
+    ]
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(_inert(table.header[at].rstrip(" ↑↓") + suffix) for at, suffix in columns)
+    writer.writerows([row[at].get(suffix, "") for at, suffix in columns] for row in fields)
+    return text.getvalue()
+
+
+def _fields(cell: Cell) -> dict[str, str]:
+    """A cell's CSV fields, by what each adds to its column's name."""
+    if isinstance(cell, str):
+        return {"": _inert(cell)}
+    numbers: dict[str, float | None] = {}
+    if isinstance(cell, Number):
+        numbers = {"": cell.value}
+    elif isinstance(cell, Difference):
+        unit = scale(cell.metric)
+        numbers = {"": cell.value * unit, " low": cell.low * unit, " high": cell.high * unit, " p": cell.p}
+    elif isinstance(cell, Standing):
+        unit, mean, std = scale(cell.estimate.metric), cell.estimate.mean, cell.estimate.std
+        numbers = {"": mean and mean * unit, " std": std and std * unit}
+    fields = {suffix: f"{number:.10g}" for suffix, number in numbers.items() if number is not None}
+    if isinstance(cell, Standing):
+        fields |= {f" difference{suffix}": field for suffix, field in _fields(cell.difference).items()}
+    return fields
+
+
+def _inert(text: str) -> str:
+    """An apostrophe keeps a spreadsheet from running a cell. Some also start a new cell at a semicolon."""
+    parts = printable(text).split(";")
+    return ";".join(f"'{part}" if part.lstrip(' "').startswith(FORMULA_STARTS) else part for part in parts)
+
+
+def _marked(cell: Cell, escape: Callable[[str], str], bold: str, close: str) -> str:
+    text = escape(plain(cell))
+    if isinstance(cell, Standing):
+        return bold % text if cell.is_best else text + close * cell.is_close
+    return text
+
+
+def _markdown(text: str) -> str:
+    # GitHub makes a link of a bare address.
+    escaped = printable(text).translate(MARKDOWN_ESCAPES)
+    return re.sub(r"(?i):(?=//)|(?<=www)\.", lambda match: f"&#{ord(match[0])};", escaped)
+
+
+def to_markdown(table: Table) -> str:
+    lines = [
+        [_markdown(title) for title in table.header],
+        ["---:" if numeric else ":---" for numeric in table.numeric],
+        *([_marked(cell, _markdown, "**%s**", CLOSE_MARK) for cell in row] for row in table.rows),
+    ]
+    body = "".join(f"| {' | '.join(line)} |\n" for line in lines)
+    return f"**{_markdown(table.title)}.** {_markdown(table.caption)}\n\n{body}"
+
+
+def _latex(text: str) -> str:
+    return re.sub("-(?=-)", "-{}", printable(text).translate(LATEX_ESCAPES))
+
+
+def _latex_number(text: str) -> str:
+    return _latex(text).replace("-", "$-$").replace(" ± ", r"\,$\pm$\,")
+
+
+def to_latex(table: Table, label: str) -> str:
+    """For `\\input`. It needs the packages booktabs, graphicx and longtable."""
+    numeric = table.numeric
+    lines = [
+        [_latex(title) for title in table.header],
+        *(
+            [
+                _marked(
+                    cell, _latex if isinstance(cell, str) else _latex_number, r"\textbf{%s}", r"$^\dagger$"
+                )
+                for cell in row
+            ]
+            for row in table.rows
+        ),
+    ]
+    header, *body = (" & ".join(line) + r" \\" for line in lines)
+    widths = [
+        max(len(plain(cell)) for cell in column) for column in zip(table.header, *table.rows, strict=True)
+    ]
+    wrapped = [width > WRAPPED_ABOVE and not number for width, number in zip(widths, numeric, strict=True)]
+    # Each column also takes about three characters of padding.
+    fixed = sum(3 + width * (not wraps) for width, wraps in zip(widths, wrapped, strict=True))
+    share = max(1 - fixed * LATEX_CHARACTER_WIDTH, 0.3) / max(sum(wrapped), 1)
+    columns = "".join(
+        f"p{{{share:.2f}\\linewidth}}" if wraps else "r" if number else "l"
+        for wraps, number in zip(wrapped, numeric, strict=True)
+    )
+    caption = f"\\caption{{{_latex(table.title)}. {_latex(table.caption)}}}\\label{{tab:{label}}}"
+    top = [r"\toprule", header, r"\midrule"]
+    if len(body) > FLOATING_UP_TO:
+        begin = [r"{\footnotesize", f"\\begin{{longtable}}{{{columns}}}", caption + r" \\"]
+        begin += [*top, r"\endfirsthead", *top, r"\endhead"]
+        end = [r"\end{longtable}}"]
+    else:
+        begin = [r"\begin{table}[htbp]", r"\centering\small", caption]
+        begin += [r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"]
+        begin += [f"\\begin{{tabular}}{{{columns}}}", *top]
+        end = [r"\end{tabular}}", r"\end{table}"]
+    return "\n".join([r"% \usepackage{booktabs,graphicx,longtable}", *begin, *body, r"\bottomrule", *end, ""])
