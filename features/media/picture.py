@@ -21,6 +21,7 @@ BT601 = 0.299, 0.114
 # The squared difference of adjacent rows, over that of rows two apart, is about 0.4 in a progressive
 # picture. Past these values, for frames marked as interlaced or not, two moments are woven together.
 COMBED_RATIO = {True: 0.7, False: 1.1}
+COMB_STRIDE = 3  # rows; odd, so that both fields are looked at
 THUMBNAIL = 32, 24  # pixels
 
 
@@ -74,13 +75,14 @@ class Picture:
         self.start, self.end = start, end
         """The span that the picture stands for, from the utterance's start."""
         self.width, self.height = view.width, view.height
+        self.stored_pixels = frame.width * frame.height
         self._to_stored = view.to_stored
         self._interlaced = frame.interlaced_frame
         if frame.format.name not in PLANAR_FORMATS:
             frame = frame.reformat(
                 format="yuv444p", dst_colorspace="ITU601", dst_color_range="MPEG", threads=1
             )
-        self._to_rgb = _colour_matrix(frame.colorspace, frame.color_range == FULL_RANGE)
+        self._colours = LUMA_WEIGHTS.get(frame.colorspace, BT601), frame.color_range == FULL_RANGE
         left, top, right, bottom = view.window
         self._planes: list[tuple[Image, int, int]] = []
         for plane in frame.planes:
@@ -127,16 +129,22 @@ class Picture:
                 flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP,
                 borderValue=(black,),
             )
-            planes.append(warped if step == 1 else cv2.resize(warped, (width, height)))
-        return cv2.transform(cv2.merge(planes), self._to_rgb)
+            planes.append(warped)
+        if step == 2 and self._colours == (BT601, False):
+            # OpenCV's own conversion takes a fifth of the time, but knows only this commonest kind of colour.
+            packed = np.concatenate(planes, axis=None).reshape(-1, width)
+            return cv2.cvtColor(packed, cv2.COLOR_YUV2RGB_I420)
+        full_size = [planes[0], *(cv2.resize(plane, (width, height)) for plane in planes[1:])]
+        return cv2.transform(cv2.merge(full_size), _colour_matrix(*self._colours))
 
     def _is_combed(self, columns: slice, rows: slice) -> bool:
         """Whether a region must be read from one field. Still regions keep both, and so their detail."""
         part = self._planes[0][0][rows, columns]
         if len(part) < 3 or not part.size:
             return False
-        adjacent = cv2.norm(part[1:-1], part[2:], cv2.NORM_L2SQR)
-        return adjacent > COMBED_RATIO[self._interlaced] * cv2.norm(part[:-2], part[2:], cv2.NORM_L2SQR)
+        first, second, third = part[:-2:COMB_STRIDE], part[1:-1:COMB_STRIDE], part[2::COMB_STRIDE]
+        adjacent, apart = cv2.norm(first, second, cv2.NORM_L2SQR), cv2.norm(first, third, cv2.NORM_L2SQR)
+        return adjacent > COMBED_RATIO[self._interlaced] * apart
 
 
 def _extent(corner: float, side: float, other_side: float) -> slice:
@@ -145,9 +153,9 @@ def _extent(corner: float, side: float, other_side: float) -> slice:
 
 
 @cache
-def _colour_matrix(colorspace: int, full_range: bool) -> NDArray[np.float64]:
+def _colour_matrix(weights: tuple[float, float], full_range: bool) -> NDArray[np.float64]:
     """[3, 4]: from Y, U, V and 1 to R, G, B (ITU-T H.273, section 8.3)."""
-    red, blue = LUMA_WEIGHTS.get(colorspace, BT601)
+    red, blue = weights
     green = 1 - red - blue
     matrix = np.array(
         [

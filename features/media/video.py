@@ -2,16 +2,24 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
 
 from affectflow.errors import MediaError
 from affectflow.features.media.container import cut_short, refuse_if_long, stated_length
 from affectflow.features.media.picture import Picture, View
 from affectflow.features.media.video_decoder import ROUNDING_SECONDS, Decoded, Decoder, open_decoder
-from affectflow.records import Media, Problem
+from affectflow.records import WHOLE_FRAME, Media, Problem
 
 # A frame that lasts this share of a sampling period is always kept. Containers round time stamps, which
 # would otherwise drop frames of a video that has just the rate asked for.
 LONG_ENOUGH = 0.95
+NO_PICTURE = "no picture in the clip's span"
+# The decoder and its reader take turns in long runs, or each would push the other out of the CPU's cache.
+READ_AHEAD_PIXELS = 4_000_000
 
 
 class Video:
@@ -26,6 +34,15 @@ class Video:
         self.problems: tuple[Problem, ...] = ()
 
     def __iter__(self) -> Iterator[Picture]:
+        ready: list[Picture] = []
+        for picture in self._pictures():
+            ready.append(picture)
+            if len(ready) * picture.stored_pixels >= READ_AHEAD_PIXELS:
+                yield from ready
+                ready = []
+        yield from ready
+
+    def _pictures(self) -> Iterator[Picture]:
         with open_decoder(self._media) as decoder:
             media = self._media
             assert media is not None
@@ -44,7 +61,7 @@ class Video:
                     views[size] = View.of(frame, decoder.pixel_aspect, media.crop)
                 waiting = Picture(frame, views[size], start, end)
             if waiting is None:
-                raise MediaError("no picture in the clip's span")
+                raise MediaError(NO_PICTURE)
             yield waiting
 
     def _is_sampled(self, start: float, end: float) -> bool:
@@ -73,3 +90,36 @@ class Video:
             self.problems = (
                 Problem("vision", "suspect", f"file has damaged video: {damaged} of {count} frames"),
             )
+
+
+@dataclass(frozen=True)
+class Timeline:
+    """The times of all N frames of a file, for results that another program has numbered by frame."""
+
+    edges: NDArray[np.float64]
+    """[N + 1], on a player's clock."""
+    size: tuple[float, float]
+    """Upright, in stored pixels."""
+    stated_end: float | None
+
+    @classmethod
+    def of(cls, path: Path) -> "Timeline":
+        with open_decoder(Media(str(path))) as decoder:
+            first = next(decoder.frames(0, None), None)
+        if first is None:
+            raise MediaError(NO_PICTURE)
+        view = View.of(first.frame, 1, WHOLE_FRAME)
+        with open_decoder(Media(str(path))) as decoder:
+            return cls(np.array(decoder.frame_edges()), (view.width, view.height), decoder.stated_end)
+
+    def span(
+        self, media: Media
+    ) -> tuple[NDArray[np.int64], NDArray[np.float64], NDArray[np.float64], tuple[Problem, ...]]:
+        """The numbers, starts and ends of the frames that show within a clip, and what is amiss."""
+        edges = self.edges.clip(media.start, media.end) - media.start
+        shown = np.flatnonzero(np.diff(edges) > ROUNDING_SECONDS)
+        if not len(shown):
+            raise MediaError(NO_PICTURE)
+        numbers = np.arange(shown[0], shown[-1] + 1)
+        problems = cut_short("vision", media, self.stated_end, self.edges[-1])
+        return numbers, edges[numbers], edges[numbers + 1], problems

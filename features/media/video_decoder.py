@@ -11,7 +11,7 @@ import av
 from av.container import InputContainer
 from av.stream import Disposition
 
-from affectflow.errors import ClipError, MediaError
+from affectflow.errors import MEDIA_ABSENT, ClipError, MediaError
 from affectflow.features.media.container import open_media, origin, stream_end
 from affectflow.records import Media
 
@@ -67,6 +67,14 @@ class Decoder:
                 self._kept.popleft()
             self._kept.append(decoded)
             yield decoded
+
+    def frame_edges(self) -> list[float]:
+        """When each frame of the file starts, and the last one ends. This decodes nothing."""
+        counted = self.container.format.name == "avi"
+        packets = (packet for packet in self.container.demux(self._stream) if packet.size)
+        stamps = [packet.dts if counted else packet.pts for packet in packets if not packet.is_discard]
+        times = sorted(stamp * self._tick - self._zero for stamp in stamps if stamp is not None)
+        return [*times, times[-1] + self._period] if times else []
 
     def _continues_to(self, start: float) -> bool:
         if not self._kept:
@@ -161,7 +169,7 @@ def open_decoder(media: Media | None) -> Iterator[Decoder]:
         decoder.resources.close()
         decoder = None
     if media is None:
-        raise MediaError("media file is absent")
+        raise MediaError(MEDIA_ABSENT)
     decoder = decoder or Decoder(media)
     with ExitStack() as stack:
         stack.push(lambda *error: decoder.resources.__exit__(*error))

@@ -1,9 +1,15 @@
-"""The options that every extractor of faces has."""
+"""What every extractor of faces declares. This imports no decoder and no network."""
 
+import numpy as np
+from numpy.typing import NDArray
 from pydantic import Field
 
 from affectflow.options import Options
+from affectflow.records import Problem
 
+RgbImage = NDArray[np.uint8]
+"""[height, width, 3]"""
+NO_FACE = Problem("vision", "absent", "no face found")
 FACE_LIBRARIES = "ai-edge-litert", "av", "opencv-python-headless"
 
 
