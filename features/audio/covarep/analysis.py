@@ -21,7 +21,6 @@ from affectflow.features.audio.covarep.flow import glottal_flow
 from affectflow.features.audio.covarep.harmonics import analyse_harmonics
 from affectflow.features.audio.covarep.phase_distortion import (
     BINS,
-    FULL_FRAMES,
     distortion_statistics,
     phase_distortion,
 )
@@ -103,8 +102,8 @@ def _glottal_columns(
     for knots, values in ((closures + 1, pulses), (closures, dispersion)):
         known = np.isfinite(values)
         columns.append(interpolate(rows, knots, np.where(known, values, 0)))
-        measured.append(interpolate(rows, knots, known) == 1)
-    return np.hstack(columns), np.hstack(measured).all(axis=1)
+        measured.append(interpolate(rows, knots, known))
+    return np.hstack(columns), np.hstack(measured).min(axis=1) == 1
 
 
 def _harmonic_columns(samples: Floats, pitch: Pitch, rows: Integers, quirks: bool) -> list[Floats]:
@@ -131,7 +130,7 @@ def _harmonic_columns(samples: Floats, pitch: Pitch, rows: Integers, quirks: boo
 
 def _problems(pitch: Pitch, voiced: Flags) -> tuple[Finding, ...]:
     problems: list[Finding] = []
-    if len(pitch.centres) < FULL_FRAMES:
+    if pitch.brief:
         problems.append(("suspect", "clip is under 0.82 s: HMPDM and HMPDD are smoothed over few frames"))
     if pitch.silent.any():
         seconds = pitch.silent.sum() * HOP / SAMPLE_RATE

@@ -11,7 +11,6 @@ from affectflow.features.audio.covarep.conventions import (
     Floats,
     HighPass,
     Integers,
-    interpolate,
     rounded,
 )
 from affectflow.features.audio.covarep.pitch import HIGHEST_HZ, LOWEST_HZ, Pitch
@@ -38,7 +37,9 @@ def find_closures(samples: Floats, excitation: Floats, pitch: Pitch) -> Integers
     lasts = np.minimum(troughs + rounded((place + SEARCH_REACH) * rises), len(samples) - 1)
     spans = zip(firsts.tolist(), lasts.tolist(), strict=True)
     peaks = np.array([a + excitation[a : b + 1].argmax() for a, b in spans if a <= b], np.int64)
-    return np.unique(peaks[interpolate(peaks, pitch.centres, pitch.voiced)[:, 0] >= 0.5])
+    # COVAREP takes no closure outside its frames. A brief clip would be left with too few.
+    outside = None if pitch.brief else 0
+    return np.unique(peaks[np.interp(peaks, pitch.centres, pitch.voiced, outside, outside) >= 0.5])
 
 
 def local_periods(closures: Integers) -> Integers:

@@ -18,27 +18,29 @@ SETTINGS: dict[str, Any] = {
     "error_model": "numpy",
     "no_cfunc_wrapper": True,
 }
+CONFIG: Any = numba.config  # its attributes are made when it is imported
 
 
 def subroutine(function: Callable[..., Any]) -> Callable[..., Any]:
     """A function that only kernels call. It is compiled into them and cached with them."""
-    return numba.njit(no_cpython_wrapper=True, **SETTINGS)(function)
+    settings = {**SETTINGS, "no_cpython_wrapper": True}
+    return numba.njit(**settings)(function)
 
 
 def kernel(signature: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     """A function that Python calls. One process compiles it while the others wait, and then load it."""
 
     def build(function: Callable[..., Any]) -> Callable[..., Any]:
-        before = numba.config.CACHE_DIR
+        before = CONFIG.CACHE_DIR
         try:
             with FileLock(_cache_folder() / "lock"):
-                numba.config.CACHE_DIR = str(_cache_folder())
+                CONFIG.CACHE_DIR = str(_cache_folder())
                 return numba.njit(signature, cache=True, **SETTINGS)(function)
         except OSError as error:
             warnings.warn(f"covarep is compiled on every run; set NUMBA_CACHE_DIR. {error}", stacklevel=1)
             return numba.njit(signature, **SETTINGS)(function)
         finally:
-            numba.config.CACHE_DIR = before
+            CONFIG.CACHE_DIR = before
 
     return build
 
@@ -47,6 +49,6 @@ def kernel(signature: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]
 def _cache_folder() -> Path:
     # Numba notices an edit to a kernel's own file, but not to a subroutine or constant in another.
     sources = value_digest([file_digest(path) for path in sorted(Path(__file__).parent.glob("*.py"))])
-    folder = Path(numba.config.CACHE_DIR or user_cache_path("affectflow")) / "covarep" / sources
+    folder = Path(CONFIG.CACHE_DIR or user_cache_path("affectflow")) / "covarep" / sources
     folder.mkdir(parents=True, exist_ok=True)
     return folder

@@ -33,7 +33,7 @@ def wrap(angles: Floats) -> Floats:
     return angles - 2 * np.pi * np.rint(angles / (2 * np.pi))
 
 
-def interpolate(positions: ArrayLike, knots: Integers, values: NDArray[Any]) -> Floats:
+def interpolate(positions: Integers, knots: Integers, values: NDArray[Any]) -> Floats:
     """[P, D] from `values` [K, D] or [K] at `knots`: linear between them, and zero outside."""
     columns = values.reshape(len(knots), -1).T
     return np.column_stack([np.interp(positions, knots, column, left=0, right=0) for column in columns])

@@ -14,13 +14,14 @@ MEL_ORDER = 24
 TAPER_GROWTH = 1.2  # a tapered cepstrum needs this many times the terms of one that is cut off
 MOST_ITERATIONS = 200
 CLOSE_ENOUGH = 0.1 * np.log(10)  # 2 dB, in nepers
+MOST_TERMS = round(TAPER_GROWTH * MOST_HARMONICS)
 LAST_BIN, MIDDLE_BIN = SIZE // 2, SIZE // 4
 
 # Few terms are needed, so sums over a table beat an FFT. About the middle bin, even terms are symmetric
 # and odd ones antisymmetric, which halves the table.
-COSINES = np.cos(
-    2 * np.pi / SIZE * np.outer(np.arange(rounded(TAPER_GROWTH * MOST_HARMONICS) + 1), np.arange(MIDDLE_BIN))
-).astype(np.float32)
+COSINES = np.cos(2 * np.pi / SIZE * np.outer(np.arange(MOST_TERMS + 1), np.arange(MIDDLE_BIN))).astype(
+    np.float32
+)
 
 
 def envelope_cepstrum(log_spectra: Floats, hz: Integers) -> Floats:

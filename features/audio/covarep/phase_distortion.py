@@ -15,7 +15,6 @@ GRID_HZ = np.linspace(0, NYQUIST, BINS)
 BAND_EDGES = np.array([*range(9), 10, 13, 17, 22, 28, 36, 46, 58, 72, 89, 110, 135, 166, 207, 264, 358, 512])
 BANDS = (BAND_EDGES[:-1, None] <= np.arange(BINS)) & (np.arange(BINS) < BAND_EDGES[1:, None])
 MEAN_FRAMES, DEVIATION_FRAMES = 25, 9
-FULL_FRAMES = 3 * (MEAN_FRAMES - 1) + 1  # the fewest that COVAREP can smooth
 DEVIATION_ORDER = 12
 ROUNDING_DEVIATION, LEAST_DEVIATION = 1e-6, 1e-3  # radians; one below the first is given the second
 SEED, DRAWS = 0, 8  # of the random phases above the last harmonic

@@ -26,6 +26,7 @@ NO_WINNER_HZ = 1  # COVAREP's F0 where no candidate scores above zero
 STAND_IN_HZ = 100  # the pitch at which a frame that has none is analysed
 ORDER = 12
 FIRST_CENTRE, FRAME = 800, 1598  # samples
+FULL_FRAMES = 73  # the fewest that COVAREP can smooth into HMPDM; with fewer it gives no output
 SURE_SCORE = 0.1  # frames above it give the speaker's range
 VOICED_SCORE, STRICT_VOICED_SCORE = 0.07, 0.085
 STRICT_SPREAD = 0.05  # the strict threshold holds where the scores' standard deviation is larger
@@ -48,6 +49,10 @@ class Pitch:
     silent: Flags
 
     @property
+    def brief(self) -> bool:
+        return len(self.centres) < FULL_FRAMES
+
+    @property
     def analysis_hz(self) -> Integers:
         return np.where(self.hz < LOWEST_HZ, STAND_IN_HZ, self.hz)
 
@@ -58,7 +63,7 @@ def frame_centres(length: int) -> Integers:
 
 def track_pitch(samples: Floats) -> Pitch:
     centres = frame_centres(len(samples))
-    silent = ~sliding_window_view(samples != 0, WINDOW)[centres - WINDOW // 2].any(axis=1)
+    silent = np.count_nonzero(sliding_window_view(samples != 0, WINDOW)[centres - WINDOW // 2], axis=1) == 0
     frames = sliding_window_view(residual(samples, ORDER), FRAME)[::HOP][: len(centres)]
     scores = np.concatenate([_scores(frames[block]) for block in blocks(len(centres))])
     scores[silent] = 0

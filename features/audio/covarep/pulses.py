@@ -100,7 +100,8 @@ def _harmonic_difference(spectra: Floats, hz: Floats) -> Floats:
                 first = peaks[n]
             if abs(peaks[n] + 1 - 2 * hz[k]) < abs(second + 1 - 2 * hz[k]):
                 second = peaks[n]
-        result[k] = 20 * np.log10(level[first] / level[second]) if count >= FEWEST_PEAKS else np.nan
+        found = count >= FEWEST_PEAKS and first != second
+        result[k] = 20 * np.log10(level[first] / level[second]) if found else np.nan
     return result
 
 
