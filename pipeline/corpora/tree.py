@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 
-from affectflow.errors import AffectflowError
+from affectflow.errors import AffectflowError, MediaError
 from affectflow.records import Media
 
 VIDEO_SUFFIXES = (".mp4", ".avi", ".mkv", ".mov", ".webm", ".m4v", ".mpg", ".mpeg", ".flv", ".wmv")
@@ -60,6 +60,16 @@ class Shelf:
 
     def unmatched(self) -> list[str]:
         return [self._tree.relative(path) for key, path in self._paths.items() if key not in self._asked]
+
+
+def seconds(media: Media | None) -> float | None:
+    """A clip's length by its header. None if it is absent or unreadable, which extraction reports."""
+    from affectflow.features.media.container import clip_length
+
+    try:
+        return clip_length(media)
+    except MediaError:
+        return None
 
 
 def _walk(folder: Path, above: frozenset[str]) -> Iterator[Path]:

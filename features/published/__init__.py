@@ -1,0 +1,1 @@
+"""Features that others extracted: MMSA's pickles and the CMU Multimodal SDK's .csd files."""
