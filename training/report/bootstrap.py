@@ -25,6 +25,8 @@ class Difference:
     low: float
     high: float
     p: float
+    p_is_bound: bool
+    """No resample crossed 0, so the true p may be far smaller."""
 
     @property
     def is_clear(self) -> bool:
@@ -58,6 +60,8 @@ class Bootstrap:
                 f"hold for these {used[0]} only."
             )
             del units[used[0]]
+        if len(number) < FEWEST_GROUPS:
+            self.caveat = "There are too few test rows for an interval."
         self.unit = " or ".join(used)
         self.groups = len(number)
         self._group_of: Mapping[str, int] = {id_: number[key] for id_, key in zip(ids, keys, strict=True)}
@@ -113,4 +117,6 @@ class Bootstrap:
         beyond = min(np.count_nonzero(ordered <= 0), np.count_nonzero(ordered >= 0))
         share = min((beyond + 1) / (len(ordered) + 1), 0.5)
         p = 2 * stdtr(freedom, ndtri(share) / widening)
-        return Difference(metric, value, float(ordered[rank]), float(ordered[-1 - rank]), float(p))
+        return Difference(
+            metric, value, float(ordered[rank]), float(ordered[-1 - rank]), float(p), not beyond
+        )

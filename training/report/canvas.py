@@ -18,6 +18,8 @@ from affectflow.training.report.tables import printable
 FONT_POINTS = 8
 POINTS_PER_INCH = 72
 LABEL_LENGTH = 32  # characters; tables give a longer name in full
+LEGEND_ROW_INCHES = 0.175
+ROUND_STEPS = (1, 2, 5, 10)  # between ticks, times a power of ten
 INK, FAINT = "#1f2430", "#d5d9e0"
 # Paul Tol's muted and vibrant colours, which colour-blind readers can tell apart.
 COLOURS = (
@@ -31,6 +33,7 @@ STYLE = {
     "svg.hashsalt": "affectflow",
     "pdf.fonttype": 42,  # publishers refuse Type 3 fonts
     "font.sans-serif": ["DejaVu Sans", "Verdana"],
+    "savefig.dpi": 200,
     "font.size": FONT_POINTS,
     "axes.titlesize": FONT_POINTS + 1,
     "axes.titley": 1.0,  # fixed, since searching for a place is slow
@@ -55,14 +58,16 @@ class Picture:
     title: str
     caption: str
     svg: bytes
-    pdf: bytes
+    pdf: bytes | None
 
     @classmethod
-    def of(cls, figure: Figure, name: str, title: str, caption: str) -> "Picture":
+    def of(cls, figure: Figure, name: str, title: str, caption: str, for_print: bool = True) -> "Picture":
+        """A PDF takes longer than all the rest, so only a figure `for_print` gets one."""
         svg, pdf = io.BytesIO(), io.BytesIO()
         figure.savefig(svg, format="svg", metadata=dict.fromkeys(["Date", "Creator", "Format", "Type"]))
-        figure.savefig(pdf, format="pdf", metadata=dict.fromkeys(["CreationDate", "Creator", "Producer"]))
-        return cls(name, title, caption, svg.getvalue(), pdf.getvalue())
+        if for_print:
+            figure.savefig(pdf, format="pdf", metadata=dict.fromkeys(["CreationDate", "Creator", "Producer"]))
+        return cls(name, title, caption, svg.getvalue(), pdf.getvalue() or None)
 
 
 @contextmanager

@@ -8,7 +8,16 @@ from matplotlib.ticker import MaxNLocator
 
 from affectflow.errors import AffectflowError
 from affectflow.training.metrics import METRICS
-from affectflow.training.report.canvas import COLOURS, FAINT, Picture, inches, label, panels, styled
+from affectflow.training.report.canvas import (
+    COLOURS,
+    FAINT,
+    ROUND_STEPS,
+    Picture,
+    inches,
+    label,
+    panels,
+    styled,
+)
 from affectflow.training.report.corpus import Run, Standing
 from affectflow.training.report.page import Section, write_page
 from affectflow.training.report.tables import Cell, Number, Table, metric_title, plain
@@ -17,6 +26,7 @@ from affectflow.training.results import KEY_METRICS, Estimate, Summary, read_sum
 Variant = tuple[Mapping[str, str], Sequence[Run]]
 """The settings that were varied, and the runs made with them."""
 
+PANELS_A_ROW = 4
 ROW_INCHES = 0.24
 ROW_LABEL_LENGTH = 70  # characters
 SPREAD_NOTE = (
@@ -119,7 +129,7 @@ def _plot(rows: list[_Row], columns: list[_Column]) -> Picture:
         for row in rows
     ]
     size = 1.75, ROW_INCHES * (len(rows) + 1)
-    figure, axes = panels(len(columns), 4, size, (inches(names) + 0.25, 0.3, 0.2, 0.3), (0.3, 0.7))
+    figure, axes = panels(len(columns), PANELS_A_ROW, size, (inches(names) + 0.25, 0.3, 0.2, 0.3), (0.3, 0.7))
     for at, (panel, column) in enumerate(zip(axes, columns, strict=True)):
         unit = scale(column.metric)
         panel.hlines(range(len(rows)), 0, 1, FAINT, linewidth=0.5, transform=panel.get_yaxis_transform())
@@ -128,10 +138,10 @@ def _plot(rows: list[_Row], columns: list[_Column]) -> Picture:
                 colour = COLOURS[pairs.index((row.run.corpus, row.run.method)) % len(COLOURS)]
                 spread = estimate.std and estimate.std * unit
                 panel.errorbar(estimate.mean * unit, index, xerr=spread, fmt="o", color=colour, capsize=2)
-        panel.set_yticks(*((range(len(rows)), names) if at % 4 == 0 else ([],)))
+        panel.set_yticks(*((range(len(rows)), names) if at % PANELS_A_ROW == 0 else ([],)))
         panel.set_ylim(len(rows) - 0.4, -0.6)
         panel.set_title(column.title, size="medium")
-        panel.xaxis.set_major_locator(MaxNLocator(4))
+        panel.xaxis.set_major_locator(MaxNLocator(4, steps=ROUND_STEPS))
     caption = (
         f"Rows are named by {', '.join(['corpus', 'method', *_keys(rows)])}. Bars are one standard deviation."
     )

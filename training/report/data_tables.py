@@ -23,7 +23,13 @@ def splits(corpus: Corpus) -> Table:
             counts = np.bincount(bin_of_row[corpus.store.rows(split, fold)], minlength=len(bins))
             rows.append([str(fold), split, Number(counts.sum()), *map(Number, counts)])
     caption = f"Rows of each part, and how many have each label ({corpus.target.name})."
-    return Table("splits", f"{corpus.name}: splits", caption, ["Fold", "Part", "Rows", *bins], rows)
+    return Table(
+        "splits",
+        f"{corpus.name}: splits",
+        caption,
+        ["Fold", "Part", "Rows", *(f"Label {name}" for name in bins)],
+        rows,
+    )
 
 
 def coverage(corpus: Corpus) -> Table:

@@ -62,13 +62,15 @@ def write_page(title: str, sections: Sequence[Section], folder: Path) -> Path:
     for section in sections:
         for leaf in section.leaves():
             stem = section.stem(leaf.name)
+            contents: Sequence[bytes | None]
             if isinstance(leaf, Table):
                 kind = "tables"
                 contents = [text.encode() for text in (to_csv(leaf), to_markdown(leaf), to_latex(leaf, stem))]
             else:
                 kind, contents = "figures", [leaf.svg, leaf.pdf]
             for suffix, content in zip(OWN_FILES[kind], contents, strict=True):
-                files[folder / kind / f"{stem}{suffix}"] = content
+                if content is not None:
+                    files[folder / kind / f"{stem}{suffix}"] = content
     files[folder / "index.html"] = _render(title, sections).encode()
 
     # A table of an earlier report, left beside the new ones, could end up in a paper.

@@ -6,14 +6,22 @@ from matplotlib.axes import Axes
 from matplotlib.colors import Normalize
 
 from affectflow.training.metrics import METRICS, Floats
-from affectflow.training.report.canvas import FONT_POINTS, INK, Picture, inches, label, line_style, panels
+from affectflow.training.report.canvas import (
+    FONT_POINTS,
+    INK,
+    LEGEND_ROW_INCHES,
+    Picture,
+    inches,
+    label,
+    line_style,
+    panels,
+)
 from affectflow.training.report.corpus import Corpus
 from affectflow.training.report.score_tables import PROTOCOLS, protocol_title
 from affectflow.training.report.tables import metric_title
 from affectflow.training.results import FIXED, scale, shown
 
 CELL_INCHES = (0.47, 0.24)
-LEGEND_ROW_INCHES = 0.175
 NUMBERED_UP_TO = 10  # classes; the cells of a larger confusion matrix are too small for numbers
 CONFUSION_WIDTH_INCHES = 9.0
 DARK_ABOVE = 0.6  # of the colour scale; text on a darker cell is white
@@ -62,9 +70,7 @@ def heat_map(corpus: Corpus) -> Picture:
 def rate_curves(corpus: Corpus, protocol: str) -> Picture:
     conditions, methods = corpus.protocols[protocol], [label(method) for method in corpus.methods]
     size = 3.5, max(2.6, LEGEND_ROW_INCHES * len(methods))
-    figure, axes = panels(
-        len(corpus.key_metrics), 2, size, (0.65, 0.3, inches(methods) + 0.65, 0.6), (0.7, 0)
-    )
+    figure, axes = panels(len(corpus.key_metrics), 2, size, (0.5, 0.3, inches(methods) + 0.65, 0.6), (0.7, 0))
     rates = [condition.rate or 0.0 for condition in conditions]
     for panel, metric in zip(axes, corpus.key_metrics, strict=True):
         estimates = [corpus.estimates(condition.name, metric) for condition in conditions]
@@ -76,9 +82,7 @@ def rate_curves(corpus: Corpus, protocol: str) -> Picture:
             panel.fill_between(rates, mean - std, mean + std, color=style["color"], alpha=0.08, linewidth=0)
         ticks = [f"{each.rate:g}\n({each.realised_rate:.2f})" for each in conditions]
         panel.set_xticks(rates, ticks, size=FONT_POINTS - 1.5)
-        panel.set(
-            title=protocol_title(protocol), xlabel="Missing rate (realised)", ylabel=metric_title(metric)
-        )
+        panel.set(title=metric_title(metric), xlabel=f"{protocol_title(protocol)} (realised)")
         panel.grid(axis="y")
     axes[-1].legend(lines, methods, loc="upper left", bbox_to_anchor=(1.02, 1), borderpad=0)
     caption = f"{PROTOCOLS[protocol][1]} Bands, where there are several fits, are one standard deviation."
@@ -107,7 +111,7 @@ def confusion_matrices(corpus: Corpus) -> Picture:
         if index + columns >= len(matrices):
             panel.set_xticks(range(len(bins)), bins, rotation=90 * upright)
             panel.set_xlabel("Prediction")
-    caption = "Per cent of each true row, with nothing taken away, over all seeds and folds."
+    caption = "Per cent of each true row, in the complete condition, over all seeds and folds."
     if not corpus.target.classes:
         caption += " Scores beyond the scale count with its ends."
     return Picture.of(figure, "confusion", f"{corpus.name}: confusion matrices", caption)

@@ -108,7 +108,7 @@ def by_fit(corpus: Corpus, view: str) -> Table:
         for index, (seed, fold) in enumerate(run.fits)
     ]
     header = ["Method", "Seed", "Fold", *map(metric_title, corpus.metrics)]
-    return Table("fits", f"{corpus.name}: each seed and fold", "With nothing taken away.", header, rows)
+    return Table("fits", f"{corpus.name}: each seed and fold", "In the complete condition.", header, rows)
 
 
 def confusion_counts(corpus: Corpus) -> Table:
@@ -120,5 +120,5 @@ def confusion_counts(corpus: Corpus) -> Table:
         for name, counts in zip(bins, run.confusion, strict=True)
     ]
     header = ["Method", "Truth", *(f"Predicted {name}" for name in bins)]
-    caption = "With nothing taken away, summed over seeds and folds."
+    caption = "In the complete condition, summed over seeds and folds."
     return Table("confusion", f"{corpus.name}: confusion counts", caption, header, rows)

@@ -46,7 +46,9 @@ def _section(corpus: Corpus) -> Section:
 def _scores(corpus: Corpus) -> list[Block]:
     blocks: list[Block] = []
     if corpus.complete:
-        blocks.append(score_tables.all_metrics(corpus, corpus.complete, "complete", "nothing taken away"))
+        blocks.append(
+            score_tables.all_metrics(corpus, corpus.complete, "complete", "scores in the complete condition")
+        )
     if len(corpus.runs) > 1:
         blocks.append(score_tables.differences(corpus))
     if corpus.complete and any(len(run.fits) > 1 for run in corpus.runs):

@@ -29,6 +29,7 @@ LATEX_ESCAPES = str.maketrans(
         "|": r"\textbar{}",
         "`": r"\textasciigrave{}",
         '"': r"\texttt{\char34}",
+        "\ufffd": "?",
     }
 )
 MARKDOWN_ESCAPES = str.maketrans(
