@@ -143,8 +143,8 @@ class Picture:
         if len(part) < 3 or not part.size:
             return False
         first, second, third = part[:-2:COMB_STRIDE], part[1:-1:COMB_STRIDE], part[2::COMB_STRIDE]
-        adjacent, apart = cv2.norm(first, second, cv2.NORM_L2SQR), cv2.norm(first, third, cv2.NORM_L2SQR)
-        return adjacent > COMBED_RATIO[self._interlaced] * apart
+        limit = COMBED_RATIO[self._interlaced] * cv2.norm(first, third, cv2.NORM_L2SQR)
+        return all(cv2.norm(second, neighbour, cv2.NORM_L2SQR) > limit for neighbour in (first, third))
 
 
 def _extent(corner: float, side: float, other_side: float) -> slice:

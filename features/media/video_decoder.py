@@ -51,6 +51,10 @@ class Decoder:
         self._tick = float(self._stream.time_base or 1)
         self._period = 1 / float(self._stream.guessed_rate or self._stream.average_rate or DEFAULT_RATE)
         self.stated_end = stream_end(self.container, self._stream)
+        self._counted = self.container.format.name == "avi"
+        if self._counted and self._stream.frames:
+            # FFmpeg shortens a cut-off AVI's duration to fit the file's size, but not its frame count.
+            self.stated_end = self._stream.frames * self._tick
         self.pixel_aspect = float(self._stream.sample_aspect_ratio or 1)
         self._frames = self._decode()
         self._kept: deque[Decoded] = deque()
@@ -70,11 +74,13 @@ class Decoder:
 
     def frame_edges(self) -> list[float]:
         """When each frame of the file starts, and the last one ends. This decodes nothing."""
-        counted = self.container.format.name == "avi"
         packets = (packet for packet in self.container.demux(self._stream) if packet.size)
-        stamps = [packet.dts if counted else packet.pts for packet in packets if not packet.is_discard]
+        stamps = [self._packet_stamp(packet) for packet in packets if not packet.is_discard]
         times = sorted(stamp * self._tick - self._zero for stamp in stamps if stamp is not None)
         return [*times, times[-1] + self._period] if times else []
+
+    def _packet_stamp(self, packet: av.Packet) -> int | None:
+        return packet.dts if self._counted else packet.pts
 
     def _continues_to(self, start: float) -> bool:
         if not self._kept:
@@ -106,18 +112,22 @@ class Decoder:
     def _decode(self) -> Iterator[Decoded]:
         # AVI has no presentation times. Its frames leave the decoder in the right order, but late by the
         # number that the decoder holds back.
-        counted = self.container.format.name == "avi"
+        counted = self._counted
         codec = self._stream.codec_context
         last: Decoded | None = None
-        damaged = False
+        breaks: list[float] = []  # the times of what was broken since the last key frame
         for packet in self.container.demux(self._stream):
             try:
-                frames = packet.decode()
+                frames, broken = packet.decode(), packet.is_corrupt
             except av.FFmpegError as error:
                 if isinstance(error, MemoryError):
                     raise
-                frames, damaged = [], True
-            damaged |= packet.is_corrupt
+                frames, broken = [], True
+            if broken:
+                stamp = self._packet_stamp(packet)
+                breaks.append(
+                    (last.time if last else 0.0) if stamp is None else stamp * self._tick - self._zero
+                )
             for frame in frames:
                 _refuse_if_large(frame.width, frame.height)
                 stamp = frame.dts if counted else frame.pts
@@ -127,11 +137,14 @@ class Decoder:
                     time = stamp * self._tick - self._zero - counted * codec.reorder_depth * self._period
                 if last and time <= last.time:
                     continue  # A player shows no frame whose time has passed.
-                damaged |= frame.is_corrupt
+                if frame.key_frame:
+                    breaks = [moment for moment in breaks if moment > time - ROUNDING_SECONDS]
+                if frame.is_corrupt:
+                    breaks.append(time)
                 duration = self._period if counted else frame.duration * self._tick or self._period
+                damaged = any(moment < time + duration + ROUNDING_SECONDS for moment in breaks)
                 last = Decoded(frame, time, duration, damaged)
                 yield last
-                damaged &= not frame.key_frame or frame.is_corrupt
 
 
 def _video_stream(container: InputContainer) -> av.VideoStream:

@@ -21,6 +21,9 @@ LIP_LEAD_STEPS = 2  # lips move a little before and after the sound
 SYLLABLE_BAND_SECONDS = 0.028, 0.1  # two smoothings; their difference has no jitter and no slow smile
 MIN_FPS = 12  # below this, syllables fall between the frames
 MIN_SPEECH_SECONDS = 0.3  # a face that is seen for less cannot be judged
+# Nor can one that is seen for under this share of another's time in the shot, unless that is still long.
+# Such a face is mostly turned away, and its points jitter as if it spoke.
+GLIMPSE, LONG_LOOK_SECONDS = 0.25, 1.0
 TRUST_SECONDS = 0.5  # the movement of a face that is seen for this long counts half
 # Movement is the mean deviation of the mouth's opening in that band, as a share of the span of the eyes.
 # In MELD, listeners mostly stay under 0.0055, and speakers reach from 0.0025 to 0.03.
@@ -56,7 +59,12 @@ def choose_speaker(
 
     shown = np.searchsorted(start, grid + STEP_SECONDS / 2) - 1
     lips = [_lips(trail, start, grid, speech & np.isin(shown, list(trail.faces))) for trail in trails]
-    judged = [face for face in lips if face.seconds >= MIN_SPEECH_SECONDS]
+    longest = {face.trail.shot: face.seconds for face in sorted(lips, key=lambda face: face.seconds)}
+    judged = [
+        face
+        for face in lips
+        if face.seconds >= np.clip(GLIMPSE * longest[face.trail.shot], MIN_SPEECH_SECONDS, LONG_LOOK_SECONDS)
+    ]
     if not judged and speech.sum() * STEP_SECONDS < 2 * MIN_SPEECH_SECONDS:
         if len(trails) > 1:
             problems.append(_suspect("too little speech to tell the speaker: the most visible face is used"))
