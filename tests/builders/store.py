@@ -1,0 +1,136 @@
+"""Generated stores in which each modality holds its own noisy view of the label, and a tiny text model."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from affectflow import open_store
+from affectflow.records import MODALITIES, Column, Frames, Target, Utterance, Word
+from affectflow.store.aligned import AlignedRow, Steps, write_aligned
+from affectflow.store.frames import write_frames
+from affectflow.store.info import CorpusInfo, StoreInfo, StreamInfo
+from affectflow.store.layout import Layout
+from affectflow.store.tables import write_folds, write_problems
+
+SCORE = Target("sentiment", bounds=(-3.0, 3.0))
+CLASSES = Target("sentiment", classes=("negative", "neutral", "positive"))
+WIDTHS = {"text": 12, "audio": 6, "vision": 8}
+MOODS = ("awful", "bad", "fine", "good", "great")
+FILLERS = ("it", "was", "the", "film", "films")
+STEP = 0.3  # seconds
+
+
+@dataclass(frozen=True)
+class Row:
+    """One row. `steps` maps a modality and a rate (words, grid or frames) to its stream."""
+
+    id: str
+    label: float | str
+    split: str
+    words: tuple[str, ...]
+    steps: dict = field(repr=False)
+
+    def without(self, *modalities):
+        """The row as a store holds it when it lacks these modalities."""
+        words = () if "text" in modalities else self.words
+        steps = {}
+        for (modality, rate), old in self.steps.items():
+            cut = len(words) if rate == "words" or modality == "text" else None
+            kept = modality not in modalities
+            steps[modality, rate] = Steps(old.values[:cut] * kept, old.valid[:cut] & kept)
+        return replace(self, words=words, steps=steps)
+
+
+def make_rows(sizes=(24, 8, 8), target=SCORE, seed=0, longest=6, noise=0.8):
+    """Training, validation and test rows. The first has one word."""
+    generator = np.random.default_rng(seed)
+    directions = {m: np.random.default_rng(width).normal(size=width) for m, width in WIDTHS.items()}
+    rows = []
+    for number, split in enumerate(np.repeat(["train", "valid", "test"], sizes).tolist()):
+        score = generator.uniform(-3, 3)
+        views = {modality: score + noise * generator.normal() for modality in MODALITIES}
+        count = int(generator.integers(1, longest + 1)) if number else 1
+        mood = MOODS[int(np.clip(round(views["text"] / 1.2), -2, 2)) + 2]
+        lengths = {"words": count, "grid": generator.integers(1, longest + 1)}
+        steps = {}
+        for modality, direction in directions.items():
+            frames = count if modality == "text" else generator.integers(2, 3 * longest)
+            for rate, length in {**lengths, "frames": frames}.items():
+                values = views[modality] * direction + generator.normal(size=(length, len(direction))) + 5
+                valid = np.ones(length, bool)
+                valid[1:-1] = (generator.random(length) > 0.2)[1:-1] | (modality != "vision")
+                steps[modality, rate] = Steps((values * valid[:, None]).astype(np.float32), valid)
+        label = target.classes[int((score + 3) / 6 * len(target.classes))] if target.classes else score
+        words = (*generator.choice(FILLERS, count - 1).tolist(), mood)
+        rows.append(Row(f"clip_{number}", label, split, words, steps))
+    return rows
+
+
+def write_store(
+    folder, rows, target=SCORE, modalities=MODALITIES, text_model=None, grid=True, reader="table", folds=None
+):
+    """`text_model` is the folder of the model that the text stream claims to come from."""
+    layout = Layout(folder)
+    streams = {
+        modality: StreamInfo(
+            extractor=modality,
+            kind="generated",
+            backend={"model": str(text_model), "revision": "0"} if text_model and modality == "text" else {},
+            columns=tuple(Column(f"{modality}_{column}") for column in range(WIDTHS[modality])),
+        )
+        for modality in modalities
+    }
+    corpus = CorpusInfo(reader=reader, target=target, precut=not grid)
+    info = StoreInfo(corpus=corpus, streams=streams, grid_step=STEP if grid else None)
+    write_aligned(
+        layout.aligned, info, (_aligned(row, number, modalities) for number, row in enumerate(rows))
+    )
+    for modality, stream in streams.items():
+        frames = ((row.id, _frames(row.steps[modality, "frames"], stream)) for row in rows)
+        write_frames(layout.features(modality), stream, frames)
+    write_folds(layout.folds, folds or [{row.id: row.split for row in rows}])
+    write_problems(layout.problems, [])
+    return open_store(folder)
+
+
+def _aligned(row, number, modalities):
+    words = [Word(text, STEP * place, STEP * (place + 1), 1.0) for place, text in enumerate(row.words)]
+    return AlignedRow(
+        Utterance(row.id, row.label, " ".join(row.words), speaker=f"speaker_{number // 4}"),
+        row.split,
+        STEP * max(len(words), 1),
+        words,
+        "corpus",
+        None,
+        {modality: row.steps[modality, "words"] for modality in modalities},
+        {modality: row.steps[modality, "grid"] for modality in modalities if modality != "text"},
+    )
+
+
+def _frames(steps, stream):
+    starts = np.arange(len(steps.valid)) * STEP / 3
+    return Frames(steps.values, starts, starts + STEP / 3, steps.valid, stream.frame_names)
+
+
+def write_text_model(folder, architecture="bert", positions=16):
+    """A randomly initialised two-layer model that knows the generated words and the classes' names."""
+    import torch
+    from transformers import AutoConfig, AutoModel, BertTokenizer
+
+    pieces = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "##s", *MOODS, *FILLERS[:-1], *CLASSES.classes]
+    vocabulary = {piece: number for number, piece in enumerate(pieces)}
+    BertTokenizer(vocab=vocabulary, model_max_length=positions).save_pretrained(folder)
+    config = AutoConfig.for_model(
+        architecture,
+        vocab_size=len(pieces),
+        hidden_size=16,
+        num_hidden_layers=2,
+        num_attention_heads=2,
+        intermediate_size=32,
+        max_position_embeddings=positions + 2,
+        pad_token_id=0,
+        initializer_range=0.2,
+    )
+    torch.manual_seed(0)
+    AutoModel.from_config(config).save_pretrained(folder)
+    return folder

@@ -1,0 +1,56 @@
+"""A model's outputs under conditions. K is the number of outputs."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from affectflow.errors import AffectflowError
+from affectflow.training.batch import Flags
+from affectflow.training.data import Feed
+from affectflow.training.lengths import within_budget
+from affectflow.training.masks import Erasure, subset_numbers, subsets
+from affectflow.training.method import Method
+from affectflow.training.protocols import Condition
+
+Outputs = NDArray[np.float32]
+
+
+@torch.inference_mode()
+def run_subsets(model: Method, feed: Feed, keeps: Flags, erasure: Erasure | None = None) -> Outputs:
+    """[subsets, rows, K] for `keeps` [subsets, M]. A row that shows nothing gets the training prior."""
+    model.eval()
+    outputs = np.tile(np.array(model.spec.labels.prior, np.float32), (len(keeps), len(feed), 1))
+    is_text = np.array([modality == "text" for modality in feed.source.modalities])
+    shows = [feed.lengths(keep).any(1) for keep in keeps]
+    # Subsets with text share their batches, so the text model runs once. The others are batched with no
+    # regard to text, so that not even their rounding depends on it.
+    for with_text in (True, False):
+        numbers = np.flatnonzero((keeps & is_text).any(1) == with_text)
+        for group in within_budget(feed.lengths(with_text | ~is_text).sum(1), model.steps_per_pass):
+            for number in numbers:
+                if len(places := group[shows[number][group]]):
+                    outputs[number, places] = model(feed.batch(places, keeps[number], erasure)).cpu().numpy()
+    if feed.source.tokens:
+        feed.source.tokens.forget()
+    if not np.isfinite(outputs).all():
+        raise AffectflowError(
+            "The model's output is not finite. Lower its learning rate, or check the features."
+        )
+    return outputs
+
+
+def run_conditions(model: Method, feed: Feed, conditions: Sequence[Condition]) -> list[Outputs]:
+    """[rows, K] for each condition.
+
+    A row's output depends on no other row, so one pass per subset of modalities serves all of P1 to P3.
+    """
+    keeps = subsets(len(feed.source.modalities))
+    table = run_subsets(model, feed, keeps)
+    return [
+        run_subsets(model, feed, keeps[-1:], condition.erasure)[0]
+        if condition.erasure and condition.rate
+        else table[subset_numbers(condition.keep), np.arange(len(feed))]
+        for condition in conditions
+    ]

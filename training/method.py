@@ -1,0 +1,174 @@
+"""The base of every method, and the records in which a method describes its training to the one loop."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from copy import deepcopy
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, Literal, Self
+
+import torch
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
+from torch import Tensor, nn
+
+from affectflow.options import Options as BaseOptions
+from affectflow.records import Modality
+from affectflow.store.info import StoreInfo
+from affectflow.training.batch import Batch, Lesson
+from affectflow.training.lengths import STEPS_PER_PASS
+from affectflow.training.masks import Sampler, show_all
+from affectflow.training.nn.losses import task_loss
+from affectflow.training.spec import Spec
+
+Losses = dict[str, Tensor]
+"""Named terms, each a batch mean that is already weighted. The loop minimises their sum."""
+Dropout = Annotated[float, Field(ge=0, lt=1)]
+Criterion = Literal["loss", "wa", "ua", "macro_f1", "weighted_f1"]
+
+
+def by_corpus(usual: Any, **readers: Any) -> Any:
+    """The default of an option that depends on the corpus's reader. In params.yaml it is null."""
+    return Field(None, json_schema_extra={"usual": usual, **readers})
+
+
+class MethodOptions(BaseOptions):
+    """The options that every method has."""
+
+    epochs: PositiveInt = 40
+    batch_size: PositiveInt = 32
+    learning_rate: PositiveFloat = 1e-3
+    weight_decay: NonNegativeFloat = 0.0
+    patience: PositiveInt | None = 8
+    """Stop after so many epochs with no better validation score. Null runs every epoch."""
+    criterion: Criterion = "weighted_f1"
+    """What chooses the checkpoint where labels are classes. For scores it is the mean absolute error."""
+    modality_dropout: Annotated[float, Field(ge=0, le=1)] = 0.0
+    """In each epoch, a row keeps one of its modalities and lacks each other one with this chance."""
+    step_erasure: bool = False
+    """Train with P4's damage: half of the rows lose a random share of their steps."""
+
+    @classmethod
+    def _corpus_defaults(cls) -> dict[str, dict[str, Any]]:
+        extras = {name: field.json_schema_extra for name, field in cls.model_fields.items()}
+        return {name: extra for name, extra in extras.items() if isinstance(extra, dict) and "usual" in extra}
+
+    @model_validator(mode="before")
+    @classmethod
+    def _null_follows_the_corpus(cls, values: Any) -> Any:
+        if not isinstance(values, dict):
+            return values
+        open_ = cls._corpus_defaults()
+        return {name: value for name, value in values.items() if value is not None or name not in open_}
+
+    def for_corpus(self, reader: str) -> Self:
+        """These options with every null that stands for a corpus's default filled in."""
+        defaults = self._corpus_defaults().items()
+        filled = {name: d.get(reader, d["usual"]) for name, d in defaults if getattr(self, name) is None}
+        return self.model_validate({**self.model_dump(), **filled})
+
+
+@dataclass(frozen=True)
+class Group:
+    """Parameters with their Adam settings. Gradients are clipped group by group."""
+
+    parameters: Iterable[nn.Parameter]
+    learning_rate: float
+    weight_decay: float = 0.0
+
+
+@dataclass(frozen=True)
+class Update:
+    """One optimiser and what it minimises."""
+
+    losses: Callable[[Lesson], Losses]
+    groups: Sequence[Group]
+    beta1: float = 0.9
+    clip: float | None = None
+    """The largest norm of a group's gradient."""
+
+
+@dataclass(frozen=True)
+class Phase:
+    """A run of epochs, which ends with the weights that did best on the validation rows."""
+
+    name: str
+    updates: Sequence[Update]
+    """Each takes one step on every batch, in order."""
+    epochs: int
+    batch_size: int
+    accumulation: int = 1
+    """Batches per step. Their gradients add up."""
+    decays: bool = False
+    """The learning rate falls linearly over the second half of the epochs."""
+    sampler: Sampler = show_all
+    validate_on: Literal["complete", "incomplete", "all"] = "complete"
+    """The fixed conditions that validation pools."""
+    compares_rows: bool = False
+    """A loss compares the rows of a batch, so the loop may not regroup them by length."""
+    trains_teacher: bool = False
+    """A teacher sees complete rows: neither modality dropout nor step erasure applies."""
+
+
+class Teacher:
+    """A frozen copy of a module, in evaluation mode. Being no module, it is never trained or saved."""
+
+    def __init__(self, module: nn.Module) -> None:
+        self.module = deepcopy(module).eval().requires_grad_(False)
+
+    def __call__(self, *inputs: Any) -> Any:
+        with torch.no_grad():
+            return self.module(*inputs)
+
+
+class Method(nn.Module):
+    """A model and how it is trained. A subclass builds its modules and writes `forward`."""
+
+    class Options(MethodOptions):
+        pass
+
+    min_modalities: ClassVar[int] = 1
+    needs_aligned: ClassVar[bool] = False
+    """Whether a row's streams must have the same steps."""
+    steps_per_pass: ClassVar[int] = STEPS_PER_PASS
+    """Larger batches are computed in parts, to bound memory."""
+
+    def __init__(self, options: Any, spec: Spec) -> None:
+        super().__init__()
+        self.options, self.spec = options, spec
+
+    @classmethod
+    def files(cls, options: Any) -> list[Path]:
+        """The files outside the store that training reads."""
+        return []
+
+    @classmethod
+    def fine_tunes(cls, options: Any) -> bool:
+        """Whether to be given word pieces in place of stored vectors, where the text came from a model."""
+        return False
+
+    @classmethod
+    def prepare(cls, options: Any, info: StoreInfo) -> dict[str, Any]:
+        """Read what training needs from outside. The JSON values become `spec.prepared`, and are saved.
+
+        Those under the key `notes` go into the results.
+        """
+        return {}
+
+    def forward(self, batch: Batch) -> Tensor:
+        """[B, spec.outputs]: logits, or a score. A row's output depends on no other row."""
+        raise NotImplementedError
+
+    def losses(self, lesson: Lesson) -> Losses:
+        return {"task": task_loss(self(lesson.batch), lesson.labels)}
+
+    def groups(self) -> list[Group]:
+        return [Group(self.parameters(), self.options.learning_rate, self.options.weight_decay)]
+
+    def phases(self) -> Iterator[Phase]:
+        """The loop runs each phase before it asks for the next, so a teacher can be made in between."""
+        yield Phase(
+            "train", [Update(self.losses, self.groups())], self.options.epochs, self.options.batch_size
+        )
+
+    def generated_labels(self) -> dict[Modality, tuple[Tensor, Tensor]]:
+        """Labels that the method made: per modality, positions among the training rows and outputs."""
+        return {}

@@ -1,0 +1,1 @@
+"""The methods, one a file. `affectflow.training.registry` names them."""

@@ -1,0 +1,1 @@
+"""Parts that several methods share: encoders, attention, the residual cascade and divergences."""

@@ -1,0 +1,52 @@
+"""What a reader of the results has to know to interpret them."""
+
+import numpy as np
+
+from affectflow.training.experiment import Experiment
+
+
+def result_notes(experiment: Experiment) -> dict[str, str]:
+    store, settings = experiment.store, experiment.settings
+    modalities = list(store.info.streams)
+    notes = {
+        "models": "One model per seed and fold serves all conditions.",
+        "precision": f"Trained on {experiment.device.type} "
+        + (
+            "with the large layers in bfloat16, and tested in float32."
+            if experiment.reduced
+            else "in float32."
+        ),
+        **experiment.prepared.get("notes", {}),
+    }
+    if settings.train_under:
+        notes["train_under"] = f"Training and validation rows were damaged by {settings.train_under}."
+    if experiment.text_model:
+        notes["text"] = f"{experiment.text_model.model} was fine-tuned."
+    elif "text" in modalities and experiment.method.fine_tunes(experiment.options):
+        notes["text"] = "The text stream comes from no model, so its stored vectors were used."
+    if store.info.grid_step is None and modalities != ["text"]:
+        notes["no_grid"] = (
+            "The store has no text-free grid. Where its audio and vision are cut into words, "
+            "conditions without text still show the number of words."
+        )
+    if "P4" in settings.protocols and "text" in modalities:
+        notes["P4"] = (
+            "Erased words became the unknown token before the text model."
+            if experiment.text_model
+            else "Stored-vector variant: erased words were zeroed after the text model, so their neighbours' "
+            "vectors may still carry them."
+        )
+    present = experiment.present(np.arange(len(store)))
+    if empty := int((~present.any(1)).sum()):
+        notes["empty_rows"] = (
+            f"{empty} of {len(store)} rows have no modality. They are left out of training and validation, "
+            "and as test rows get the training rows' median score or commonest class."
+        )
+    for fold in range(len(store.folds)):
+        for modality, seen in zip(modalities, present[store.rows("train", fold)].any(0), strict=True):
+            if not seen:
+                notes.setdefault(
+                    f"no_{modality}",
+                    f"No training row of fold {fold} has {modality}, so its model ignores it.",
+                )
+    return notes

@@ -1,0 +1,96 @@
+"""Scoring a store's rows with a trained model."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from affectflow.device import pick_device
+from affectflow.errors import AffectflowError
+from affectflow.records import Modality
+from affectflow.store.info import StoreInfo
+from affectflow.store.reader import Store
+from affectflow.training import checkpoint
+from affectflow.training.data import Feed, Source
+from affectflow.training.evaluate import run_subsets
+
+
+@dataclass(frozen=True)
+class Prediction:
+    id: str
+    prediction: float | str
+    """A score, or the name of a class."""
+    probabilities: dict[str, float] | None
+    """Per class, where there are classes."""
+    modalities: tuple[Modality, ...]
+    """Those that the model was given. With none, the prediction is the training rows' prior."""
+
+
+def read_recipe(model_dir: Path) -> StoreInfo:
+    """How the features that a model was trained on were made."""
+    return next(iter(_cards(model_dir).values())).recipe
+
+
+def predict(model_dir: Path, store: Store, *, allow: Collection[str] = ()) -> list[Prediction]:
+    """Score every row with one seed and fold's model, or with the mean of those in a folder.
+
+    `allow` lists the `module:Class` names that a checkpoint may have imported.
+    """
+    cards, device = _cards(model_dir), pick_device()
+    recipe = next(iter(cards.values())).recipe
+    _check_features(recipe, store.info)
+    open_source = cache(lambda rate, text_model: Source(store, rate, text_model, device))
+    modalities, classes = tuple(recipe.streams), recipe.corpus.target.classes
+    used = np.zeros((len(store), len(modalities)), bool)
+    results = []
+    for folder, card in cards.items():
+        model = checkpoint.load(folder, card, device, allow)
+        source = open_source(card.settings.streams, card.spec.text_model)
+        feed = Feed(source, np.arange(len(store)), card.spec.normalisers)
+        outputs = run_subsets(model, feed, np.ones((1, len(modalities)), bool))[0]
+        used |= feed.available
+        results.append(
+            torch.from_numpy(outputs).double().softmax(1).numpy()
+            if classes
+            else card.spec.labels.decode(outputs)
+        )
+    return [
+        Prediction(
+            id_,
+            classes[mean.argmax()] if classes else float(mean),
+            dict(zip(classes, mean.tolist(), strict=True)) if classes else None,
+            tuple(modality for modality, flag in zip(modalities, flags, strict=True) if flag),
+        )
+        for id_, mean, flags in zip(store.ids, np.mean(results, 0), used, strict=True)
+    ]
+
+
+def _cards(model_dir: Path) -> dict[Path, checkpoint.Card]:
+    paths = list(model_dir.glob(checkpoint.CARD_FILE)) or sorted(model_dir.glob(f"*/{checkpoint.CARD_FILE}"))
+    if not paths:
+        raise AffectflowError(
+            f"{model_dir} holds no trained model. Give a folder such as models/mosi/self_mm."
+        )
+    cards = {path.parent: checkpoint.read_card(path.parent) for path in paths}
+    first, *others = cards.values()
+    if any(card.recipe != first.recipe for card in others):
+        raise AffectflowError(f"The models in {model_dir} were trained on different features or labels.")
+    return cards
+
+
+def _check_features(recipe: StoreInfo, info: StoreInfo) -> None:
+    if tuple(info.streams) != tuple(recipe.streams):
+        raise AffectflowError(
+            f"The model was trained on {', '.join(recipe.streams)}, but the store has {', '.join(info.streams)}."
+        )
+    for modality, trained in recipe.streams.items():
+        given = info.streams[modality]
+        made = [(s.kind, s.columns, s.backend.get("model")) for s in (trained, given)]
+        if made[0] != made[1]:
+            raise AffectflowError(
+                f"The store's {modality} features ({given.extractor}) are not of the kind that the model "
+                f"was trained on ({trained.extractor})."
+            )

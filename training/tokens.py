@@ -1,0 +1,65 @@
+"""A store's words as input for a text model that is being fine-tuned."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+
+from affectflow.hub import Pretrained
+from affectflow.training.batch import Flags, Rows, Tokens
+from affectflow.wordpieces import NO_WORD, Window, WordPieces
+
+
+class TokenTable:
+    """The word pieces of every row, made once."""
+
+    def __init__(self, model: Pretrained, texts: Sequence[Sequence[str]], device: torch.device) -> None:
+        self._pieces, self._device = WordPieces(model), device
+        self._windows = [_with_words(self._pieces.windows(words)) if words else [] for words in texts]
+        self._latest: tuple[bytes, Tokens] | None = None
+
+    def vocabulary(self, rows: Rows) -> tuple[int, ...]:
+        """The pieces that training on these rows can meet."""
+        used = [ids for row in rows for ids, _ in self._windows[row]]
+        return tuple(np.unique(np.concatenate([[self._pieces.unknown_id], *used])).tolist())
+
+    def tokens(self, rows: Rows, erased: Flags) -> Tokens:
+        """`erased` [rows, words] marks the words whose pieces become the unknown token.
+
+        Asked for the same thing twice in a row, it gives the same object, and so its encoding.
+        """
+        key = rows.tobytes() + erased.tobytes()
+        if self._latest is None or self._latest[0] != key or not torch.is_inference_mode_enabled():
+            tokens = self._build(rows, erased)
+            self._latest = (key, tokens) if torch.is_inference_mode_enabled() else None
+            return tokens
+        return self._latest[1]
+
+    def forget(self) -> None:
+        """Drop the remembered encoding, which holds only until the weights change."""
+        self._latest = None
+
+    def _build(self, rows: Rows, erased: Flags) -> Tokens:
+        windows = [(owner, *window) for owner, row in enumerate(rows) for window in self._windows[row]]
+        lengths = np.array([len(ids) for _, ids, _ in windows])
+        padded = np.full((len(windows), lengths.max()), self._pieces.padding_id)
+        for line, (owner, ids, words) in zip(padded, windows, strict=True):
+            lost = erased[owner, words] & (words != NO_WORD)
+            line[: len(ids)] = np.where(lost, self._pieces.unknown_id, ids)
+        mask = np.arange(lengths.max()) < lengths[:, None]
+        owners = np.array([owner for owner, _, _ in windows])
+        return Tokens(*(torch.as_tensor(array, device=self._device) for array in (padded, mask, owners)))
+
+
+def _with_words(windows: Sequence[Window]) -> list[tuple[Rows, Rows]]:
+    """Each window's ids, and the word of every piece, those that are only context included."""
+    owned = [np.flatnonzero(np.array(window.words) != NO_WORD) for window in windows]
+    all_words = np.concatenate([np.array(w.words)[own] for w, own in zip(windows, owned, strict=True)])
+    head, tail = owned[0][0], len(windows[-1].ids) - 1 - owned[-1][-1]
+    result, done = [], 0
+    for window, own in zip(windows, owned, strict=True):
+        first, size = done - (own[0] - head), len(window.ids) - head - tail
+        words = np.pad(all_words[first : first + size], (head, tail), constant_values=NO_WORD)
+        result.append((np.array(window.ids), words))
+        done += len(own)
+    return result
