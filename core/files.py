@@ -30,6 +30,16 @@ def file_digest(path: str | os.PathLike[str]) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()[:DIGEST_LENGTH]
 
 
+def bytes_digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:DIGEST_LENGTH]
+
+
 def value_digest(value: Any) -> str:
     """A hash of anything that JSON can hold."""
-    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:DIGEST_LENGTH]
+    return bytes_digest(json.dumps(value, sort_keys=True).encode())
+
+
+def file_stamp(file: Path) -> tuple[int, int, int]:
+    """Changes whenever a file does, also when a copy keeps its size and modification time."""
+    status = file.stat()
+    return status.st_size, status.st_mtime_ns, status.st_ctime_ns

@@ -33,12 +33,20 @@ def parse_options(model: type[M], values: Any, where: str) -> M:
         for item in error.errors():
             place = ".".join(filter(None, [where, *map(str, item["loc"])]))
             if item["type"] == "extra_forbidden":
-                hint = suggestion(str(item["loc"][0]), model.model_fields) if len(item["loc"]) == 1 else ""
-                lines.append(f"{place}: unknown key. {hint}".strip())
+                cause = f"unknown key. {suggestion(str(item['loc'][-1]), _keys(model, item['loc'][:-1]))}"
             elif item["type"] == "missing":
-                lines.append(f"{place}: this key is required.")
+                cause = "this key is required."
             elif item["type"] == "value_error":
-                lines.append(f"{place}: {item['ctx']['error']}")
+                cause = str(item["ctx"]["error"])
             else:
-                lines.append(f"{place}: {item['msg']}, not {item['input']!r}.")
+                cause = f"{item['msg']}, not {item['input']!r}."
+            lines.append(f"{place}: {cause}" if place else cause)
         raise AffectflowError("\n".join(lines)) from None
+
+
+def _keys(model: Any, path: Iterable[str | int]) -> Iterable[str]:
+    """The keys of the options nested at `path`."""
+    fields = model.model_fields
+    for key in path:
+        fields = getattr(getattr(fields.get(key), "annotation", None), "model_fields", {})
+    return fields

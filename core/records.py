@@ -1,7 +1,7 @@
 """The records that pass between stages. Times are seconds."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, get_args
 
 import numpy as np
@@ -12,6 +12,7 @@ MODALITIES: tuple[Modality, ...] = get_args(Modality)
 Split = Literal["train", "valid", "test"]
 SPLITS: tuple[Split, ...] = get_args(Split)
 ProblemKind = Literal["absent", "failed", "repaired", "suspect"]
+FaceChoice = Literal["largest", "speaker"]
 MEDIA_FIELDS = ("audio", "video", "text_features")
 WHOLE_FRAME = (0.0, 0.0, 1.0, 1.0)
 
@@ -37,7 +38,7 @@ class Media:
     """The span within the file, on a player's clock. No end means to the end of the file."""
     crop: tuple[float, float, float, float] = WHOLE_FRAME
     """Left, top, right and bottom of the speaker's part of the picture, as shares of its size."""
-    face: Literal["largest", "speaker"] = "largest"
+    face: FaceChoice = "largest"
     """Which face to follow: the largest, or per shot the one whose lips move during speech."""
     entry: str | None = None
     """The row's key, where `path` holds published features and not a recording."""
@@ -123,6 +124,10 @@ class Frames:
         """A stream with no frames, and the reason."""
         values = np.zeros((0, len(names)), np.float32)
         return cls(values, np.zeros(0), np.zeros(0), np.zeros(0, bool), names, problems=problems)
+
+    def named(self, names: tuple[str, ...]) -> "Frames":
+        """With the stream's columns, which a clip that gave no frames does not know."""
+        return replace(self, values=self.values.reshape(len(self.values), len(names)), names=names)
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """One row of the aligned store, from an utterance's word times and frames."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 from affectflow.features.pooling import grid, pool
 from affectflow.features.timing.chain import as_words
@@ -8,6 +9,11 @@ from affectflow.records import Frames, Modality, Problem, Split, Utterance
 from affectflow.store.aligned import AlignedRow, Steps
 from affectflow.store.info import StoreInfo
 from affectflow.words import split_words
+
+
+def at_word_times(text: Frames, timing: Frames) -> Frames:
+    """A text extractor's frames, one per word, with the words' times."""
+    return replace(text, start=timing.start, end=timing.end) if len(text.values) else text
 
 
 def align_row(

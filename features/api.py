@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from affectflow.errors import AffectflowError, ClipError, MediaError
+from affectflow.features.alignment import at_word_times
 from affectflow.features.attempt import attempt
 from affectflow.features.extractor import Extractor
 from affectflow.features.registry import EXTRACTORS
@@ -40,7 +41,7 @@ def extract(kind: str, media: Source | None = None, *, text: str | None = None, 
     if extractor.modality != "text" or media is None:
         return frames
     timing = time_words([clip], TimingOptions(), run_here)[0]
-    return replace(frames, start=timing.start, end=timing.end, problems=frames.problems + timing.problems)
+    return replace(at_word_times(frames, timing), problems=frames.problems + timing.problems)
 
 
 def align_words(media: Source, text: str, **options: Any) -> list[Word]:

@@ -4,7 +4,7 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict
 
-from affectflow.records import Column, Modality, Target
+from affectflow.records import Column, FaceChoice, Modality, Target
 
 
 class _Info(BaseModel):
@@ -52,5 +52,6 @@ class StoreInfo(_Info):
     streams: dict[Modality, StreamInfo]
     """The modalities that the store has, in the order text, audio, vision."""
     timing: dict[str, Any] = {}
+    face: FaceChoice = "largest"
     grid_step: float | None
     """Seconds per step of the text-free grid. None where the features came already cut into words."""

@@ -41,6 +41,10 @@ def write_problems(path: Path, problems: Iterable[tuple[str, Problem]]) -> None:
     write_rows(path, schema, ({"id": id_, **asdict(problem)} for id_, problem in problems))
 
 
+def write_nothing(path: Path) -> None:
+    write_rows(path, pa.schema([("id", pa.string())]), [])
+
+
 def write_table(path: Path, frame: "pd.DataFrame", about: Any = None) -> None:
     """Write a data frame of scalars, such as predictions. `about` is any JSON value."""
     table = pa.Table.from_pandas(frame, preserve_index=False)

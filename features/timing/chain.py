@@ -11,7 +11,6 @@ from affectflow.features.extractor import Extractor
 from affectflow.features.timing.aligner import CANNOT_ALIGN, COLUMNS, POOR_FIT
 from affectflow.features.timing.ctc import CtcAligner
 from affectflow.features.timing.hmm import HmmAligner
-from affectflow.options import Options
 from affectflow.records import Clip, Frames, Problem, Word
 from affectflow.words import TYPICAL_WORD_SECONDS
 

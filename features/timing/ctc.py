@@ -67,7 +67,7 @@ class CtcAligner(Aligner):
             first.append(len(labels))
             labels += [self._letters[letter] for letter in token]
             last.append(len(labels) - 1)
-        log_probs, frame_start, frame_end = self._model(
+        log_probs, frame_start, frame_end = self._model.run(
             samples, lambda output: output.logits[0].float().log_softmax(-1)
         )
         path = best_path(log_probs, np.array(labels), self._blank)

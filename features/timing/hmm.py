@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from affectflow.features.media.pcm import as_pcm
 from affectflow.features.timing.aligner import Aligner, Alignment
 from affectflow.features.timing.pronunciation import pronounce
 from affectflow.features.timing.spoken import spoken_tokens, without_accents
 
 FRAME_SECONDS = 0.01
-FULL_SCALE = 32767
 # PocketSphinx divides its acoustic scores by 1,024. This brings a well-fitting word's to about 0.6.
 SCORE_SCALE = 300
 
@@ -47,7 +47,7 @@ class HmmAligner(Aligner):
         # The front end adapts to what it has heard, so without this the order of clips changes the times.
         decoder.reinit_feat()
         decoder.start_utt()
-        decoder.process_raw((np.clip(samples, -1, 1) * FULL_SCALE).astype("<i2").tobytes(), full_utt=True)
+        decoder.process_raw(as_pcm(samples), full_utt=True)
         decoder.end_utt()
         # Silence and noise are written `<sil>` and `[NOISE]`.
         words = [segment for segment in decoder.seg() or () if segment.word[0].isalpha()]

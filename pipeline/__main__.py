@@ -1,0 +1,3 @@
+from affectflow.pipeline.cli import main
+
+main()

@@ -1,0 +1,145 @@
+"""`affectflow ablate`: one DVC experiment per combination of settings, and one comparison.
+
+The experiments run in a scratch clone that shares the workspace's caches. `dvc exp run` stashes and
+rewrites the files of the repository that it runs in, so an interruption there could lose the user's work.
+"""
+
+import shutil
+import subprocess
+import sys
+from collections.abc import Mapping, Sequence
+from itertools import product
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+from uuid import uuid4
+
+from ruamel.yaml import YAML, YAMLError
+
+from affectflow.errors import AffectflowError
+from affectflow.options import suggestion
+from affectflow.pipeline.console import say, show_table
+from affectflow.pipeline.git import git, with_identity
+from affectflow.pipeline.repro import stage_environment
+from affectflow.pipeline.stages.fingerprint import fingerprints
+from affectflow.pipeline.workspace import Workspace
+from affectflow.training.report import Run, comparison_rows, write_comparison
+from affectflow.training.results import METRICS_FILE
+
+MAX_COMBINATIONS = 256
+# DVC in a process of its own, which ends if this one is killed.
+DVC = (
+    "from affectflow.pipeline.execution.processes import end_with_parent; end_with_parent();"
+    "from dvc.cli import main; raise SystemExit(main())"
+)
+
+
+def ablate(workspace: Workspace, axes: Sequence[str]) -> None:
+    combinations = _combinations(axes)
+    workspace.params  # noqa: B018  A mistake in the file itself is named as such.
+    workspace.state.mkdir(exist_ok=True)
+    batch = uuid4().hex[:6]
+    variants, failed = [], []
+    with TemporaryDirectory(dir=workspace.state, prefix="ablate-") as scratch, stage_environment():
+        clone = _clone(workspace.folder, Path(scratch, "clone"))
+        for settings in combinations:  # A misspelt value is refused before anything runs.
+            fingerprints(_apply(workspace, clone, settings))
+        for number, settings in enumerate(combinations, 1):
+            name = f"ablate-{batch}-{number}"
+            title = " ".join(f"{key}={value}" for key, value in settings.items())
+            say(f"Experiment {number} of {len(combinations)}, {name}: {title}")
+            variant = _apply(workspace, clone, settings)
+            if _run_experiment(variant, name):
+                variants.append((settings, _keep_scores(variant, Path(scratch, name))))
+            else:
+                failed.append(title)
+        if variants:
+            header, *rows = comparison_rows(variants)
+            show_table(header, rows)
+            say(f"Comparison: {write_comparison(variants, workspace.folder / 'ablation')}")
+    if failed:
+        raise AffectflowError(f"These experiments failed, as said above: {'; '.join(failed)}")
+
+
+def _combinations(axes: Sequence[str]) -> list[dict[str, str]]:
+    choices: dict[str, list[str]] = {}
+    count = 1
+    for axis in axes:
+        key, _, text = axis.partition("=")
+        values = _split_values(text)
+        if not (key and all(values)) or key in choices:
+            raise AffectflowError(f"Give each key once, as in streams.audio=egemaps,covarep, not '{axis}'.")
+        choices[key] = list(dict.fromkeys(values))
+        count *= len(choices[key])
+    if count > MAX_COMBINATIONS:
+        raise AffectflowError(f"That makes {count} experiments, and the limit is {MAX_COMBINATIONS}.")
+    return [dict(zip(choices, values, strict=True)) for values in product(*choices.values())]
+
+
+def _split_values(text: str) -> list[str]:
+    """At commas, except those inside a list such as `[0,1]`."""
+    values: list[str] = []
+    for piece in text.split(","):
+        if values and values[-1].count("[") > values[-1].count("]"):
+            values[-1] += f",{piece}"
+        else:
+            values.append(piece.strip())
+    return values
+
+
+def _clone(folder: Path, clone: Path) -> Path:
+    """The workspace's last commit, with its uncommitted changes to tracked files and its own code."""
+    from dvc.repo import Repo
+
+    git(folder, "clone", "--quiet", "--shared", ".", clone)
+    git(clone, "rev-parse", "--verify", "HEAD")
+    changed = git(folder, "diff", "--name-only", "--diff-filter=d", "-z", "HEAD").split("\0")
+    new = git(folder, "ls-files", "--others", "--exclude-standard", "-z", "*.py", ".dvc", "dvc.*", ".*ignore")
+    for name in filter(None, [*changed, *new.split("\0")]):
+        (clone / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(folder / name, clone / name)
+    git(clone, "add", "--all")
+    with Repo(str(folder)) as original, Repo(str(clone)) as copy, copy.config.edit("local") as config:
+        config["cache"]["dir"] = original.cache.local_cache_dir
+        config["core"]["site_cache_dir"] = str(clone.parent / "site")
+    return clone
+
+
+def _apply(workspace: Workspace, clone: Path, settings: Mapping[str, str]) -> Workspace:
+    yaml = YAML()
+    params = yaml.load(workspace.folder / "params.yaml")
+    for key, text in settings.items():
+        *parents, last = key.split(".")
+        section: Any = params
+        for parent in parents:
+            known = section if isinstance(section, dict) else ()
+            if parent not in known:
+                raise AffectflowError(f"params.yaml has no '{parent}' for {key}. {suggestion(parent, known)}")
+            section = section[parent]
+        try:
+            section[last] = yaml.load(text)
+        except (YAMLError, TypeError):
+            raise AffectflowError(f"{key} cannot be set to '{text}'.") from None
+    yaml.dump(params, clone / "params.yaml")
+    return Workspace(clone, workspace.home)
+
+
+def _run_experiment(variant: Workspace, name: str) -> bool:
+    """Its record goes to the workspace, where `dvc exp show` lists it and `dvc exp apply` takes it."""
+    environment = with_identity(variant.folder) | {"DVC_ROOT": str(variant.home)}
+    command = [sys.executable, "-P", "-c", DVC, "exp", "run", "--name", name, "train"]
+    if subprocess.run(command, cwd=variant.folder, env=environment).returncode:
+        return False
+    for ref in git(variant.folder, "for-each-ref", "--format=%(refname)", f"refs/exps/**/{name}").split():
+        git(variant.home, "fetch", "--quiet", "--no-write-fetch-head", variant.folder, f"{ref}:{ref}")
+    return True
+
+
+def _keep_scores(variant: Workspace, folder: Path) -> list[Run]:
+    runs = []
+    for corpus, method in variant.runs():
+        kept = folder / corpus / method
+        kept.mkdir(parents=True)
+        shutil.copyfile(variant.results(corpus, method) / METRICS_FILE, kept / METRICS_FILE)
+        runs.append(Run(corpus, method, variant.store(corpus).folder, kept))
+    return runs

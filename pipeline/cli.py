@@ -1,0 +1,174 @@
+"""The command line. Each command imports what it needs, so that `--help` is quick."""
+
+import json
+import os
+import sys
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from typer import Argument, Option
+
+from affectflow.errors import AffectflowError
+
+if TYPE_CHECKING:
+    from affectflow.pipeline.workspace import Workspace
+
+# Some of MOSEI's ids start with a dash.
+DASHED_ARGUMENTS = {"ignore_unknown_options": True}
+
+app = typer.Typer(
+    help="Raw video to word-aligned feature stores, trained models and missing-modality scores.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+
+def _workspace() -> "Workspace":
+    from affectflow.pipeline.workspace import Workspace
+
+    return Workspace.current()
+
+
+@app.command()
+def init(
+    folder: Annotated[Path, Argument(metavar="DIR")],
+    corpus: Annotated[list[str] | None, Option(metavar="READER=PATH", help="Without any, the demo.")] = None,
+    method: Annotated[
+        list[str] | None, Option(metavar="NAME", help="Without any, self_mm and late_fusion.")
+    ] = None,
+) -> None:
+    """Make a workspace: git, DVC, dvc.yaml and params.yaml."""
+    from affectflow.pipeline.scaffold.create import create_workspace
+
+    sys.path += [str(folder.absolute()), str(Path.cwd())]
+    create_workspace(folder, corpus or [], method or [])
+    print(f"Made {folder}. In it, look over params.yaml, then: affectflow check && affectflow run")
+
+
+@app.command()
+def run(
+    targets: Annotated[
+        list[str] | None, Argument(metavar="[TARGET]...", help="Stages, such as align.")
+    ] = None,
+    store_only: Annotated[
+        bool,
+        Option("--store-only", help="Train on the store as it is, as after `dvc pull` with no raw video."),
+    ] = False,
+) -> None:
+    """Rebuild what changed: `dvc repro` with one Prefect server shared by all stages."""
+    from affectflow.pipeline.repro import reproduce, show_results
+
+    workspace = _workspace()
+    if status := reproduce(workspace, targets or [], store_only):
+        raise typer.Exit(status)
+    if not targets or "report" in targets:
+        show_results(workspace)
+
+
+@app.command()
+def check() -> None:
+    """List what each corpus holds and whether the back ends are ready."""
+    from affectflow.pipeline.check import check_workspace
+
+    check_workspace(_workspace())
+
+
+@app.command()
+def ablate(axes: Annotated[list[str], Argument(metavar="KEY=V1,V2...")]) -> None:
+    """Run one DVC experiment per combination of settings, and compare them."""
+    from affectflow.pipeline.ablate import ablate as run_ablation
+
+    run_ablation(_workspace(), axes)
+
+
+@app.command(context_settings=DASHED_ARGUMENTS)
+def inspect(corpus: str, id_: Annotated[str, Argument(metavar="ID")]) -> None:
+    """Write a page that shows one utterance's streams on a time line."""
+    from affectflow.pipeline.inspect.page import write_page
+
+    print(write_page(_workspace(), corpus, id_))
+
+
+@app.command(context_settings=DASHED_ARGUMENTS)
+def predict(
+    model_dir: Annotated[
+        Path, Argument(help="One seed's and fold's folder, or their parent to average them.")
+    ],
+    media: list[Path],
+    text: Annotated[list[str] | None, Option(help="A transcript for each file. '' means none.")] = None,
+    recogniser: Annotated[
+        str, Option(help="The Whisper model, used without --text.")
+    ] = "openai/whisper-small",
+    trust_code: Annotated[
+        bool, Option("--trust-code", help="Allow the classes and programs that the model's folder names.")
+    ] = False,
+) -> None:
+    """Score new recordings with a trained model: one JSON line each."""
+    from affectflow.pipeline.predict import predict_media
+
+    if trust_code:
+        sys.path.append(str(Path.cwd()))
+    answers = predict_media(model_dir, media, text or [], recogniser, trust_code)
+    for answer in answers:
+        print(json.dumps(answer))
+    if any("error" in answer for answer in answers):
+        raise typer.Exit(1)
+
+
+@app.command()
+def schedule(
+    cron: Annotated[str, Option(metavar="EXPR", help="Such as '0 2 * * *'.")],
+    timezone: Annotated[str, Option(help="Such as Europe/Paris.")] = "UTC",
+    port: Annotated[
+        int, Option(help="Of the server started when none is configured. 0 is any free one.")
+    ] = 0,
+) -> None:
+    """Serve the pipeline as a Prefect deployment."""
+    from affectflow.pipeline.schedule import serve
+
+    serve(_workspace(), cron, timezone, port)
+
+
+@app.command()
+def prune() -> None:
+    """Drop cached rows that the present params and manifests do not use."""
+    from affectflow.pipeline.prune import prune as prune_cache
+
+    print(f"Freed {prune_cache(_workspace()) / 1e6:.1f} MB.")
+
+
+@app.command()
+def export(
+    corpus: str,
+    out: Annotated[Path, Argument(metavar="OUT.pkl")],
+    fold: Annotated[int, Option(help="Which fold gives the split.")] = 0,
+) -> None:
+    """Write the store as an MMSA pickle."""
+    from affectflow.pipeline.export import export_pickle
+
+    for note in export_pickle(_workspace().open_store(corpus), out, fold):
+        print(note)
+    print(f"Wrote {out}")
+
+
+@app.command(hidden=True)
+def stage(name: str, arguments: Annotated[list[str] | None, Argument()] = None) -> None:
+    """Run one stage. dvc.yaml calls this."""
+    if "DVC_STAGE" in os.environ:
+        from affectflow.pipeline.execution.processes import end_with_parent
+
+        end_with_parent()
+    workspace = _workspace()
+    os.chdir(workspace.home)
+    import_module(f"affectflow.pipeline.stages.{name}").run(workspace, *arguments or [])
+
+
+def main() -> None:
+    try:
+        app(prog_name="affectflow")
+    except (AffectflowError, OSError) as error:
+        sys.exit(f"Error: {error}")

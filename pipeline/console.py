@@ -1,0 +1,50 @@
+"""What the commands print. Users' text is never read as markup."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+
+from rich.console import Console
+
+
+def say(line: str) -> None:
+    Console(markup=False, highlight=False, emoji=False, soft_wrap=True).print(line)
+
+
+def show_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    from rich.box import SIMPLE_HEAD
+    from rich.table import Table
+
+    table = Table(*header, box=SIMPLE_HEAD)
+    for row in rows:
+        table.add_row(*row)
+    console = Console(markup=False, highlight=False, emoji=False)
+    # Wide enough that no figure is cut.
+    console.width = max(
+        console.width, console.measure(table, options=console.options.update_width(1000)).maximum
+    )
+    console.print(table)
+
+
+@contextmanager
+def progress(title: str, total: int) -> Iterator[Callable[[int], None]]:
+    """A bar with the time left. Gives the function that advances it."""
+    from rich import progress as bars
+
+    columns = (
+        bars.TextColumn("{task.description}", markup=False),
+        bars.BarColumn(),
+        bars.MofNCompleteColumn(),
+        bars.TimeRemainingColumn(),
+        bars.TextColumn("left"),
+    )
+    console = Console(stderr=True)
+    with bars.Progress(
+        *columns,
+        console=console,
+        transient=True,
+        refresh_per_second=2,
+        speed_estimate_period=600,
+        disable=not console.is_terminal,
+    ) as display:
+        bar = display.add_task(title, total=total)
+        yield lambda count: display.advance(bar, count)

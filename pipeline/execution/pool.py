@@ -1,0 +1,147 @@
+"""Worker processes, seen from the parent. One that crashes or hangs costs only the clip at fault."""
+
+import os
+import pickle
+import subprocess
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from queue import Empty, LifoQueue
+from threading import Event, Timer
+from typing import Any
+
+from affectflow.errors import AffectflowError
+from affectflow.features.attempt import Outcome
+from affectflow.pipeline.execution.job import Job
+from affectflow.pipeline.execution.processes import end_process_tree
+from affectflow.pipeline.execution.resources import positive_setting
+from affectflow.pipeline.execution.worker import Done, Place
+from affectflow.records import Clip
+
+TIME_LIMIT_SECONDS = 1800  # for a batch, and then for each of its clips alone
+IDLE_SECONDS = 30
+# `-P` keeps the working folder's files from hiding installed modules.
+COMMAND = (sys.executable, "-P", "-c", "from affectflow.pipeline.execution.worker import main; main()")
+
+
+class _Lost(Exception):
+    """The worker is gone. The message says how."""
+
+
+class Worker:
+    """One process at a time, started when it is first needed and again after it is lost."""
+
+    def __init__(self, job: Job, environment: Mapping[str, str], place: Place) -> None:
+        self.job, self._environment, self._place = job, environment, place
+        self._process: subprocess.Popen[bytes] | None = None
+        self.closed = False
+
+    def extract(self, folder: Path, clips: Mapping[str, Clip]) -> Done:
+        self._start()
+        try:
+            return self._ask((folder, clips), positive_setting("AFFECTFLOW_TIME_LIMIT", TIME_LIMIT_SECONDS))
+        except _Lost as cause:
+            if len(clips) == 1 and not self.closed:
+                failure = Outcome.failure(self.job.extractor.modality, f"the extractor {cause}")
+                return Done(failures=dict.fromkeys(clips, failure.frames))
+        done = Done()
+        for key, clip in clips.items():
+            alone = self.extract(folder, {key: clip})
+            done.files.extend(alone.files)
+            done.failures.update(alone.failures)
+        return done
+
+    def stop(self) -> None:
+        if (process := self._process) and process.poll() is None:
+            end_process_tree(process.pid)
+            process.wait()
+
+    def _start(self) -> None:
+        if self.closed:
+            raise AffectflowError(f"{self.job.name} was stopped.")
+        if self._process and self._process.poll() is None:
+            return
+        # In a session of its own it does not get Ctrl-C, which would look like a clip's fault.
+        self._process = subprocess.Popen(
+            COMMAND,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            env={**os.environ, **self._environment},
+            start_new_session=True,
+        )
+        try:
+            self._ask((self.job, self._place), TIME_LIMIT_SECONDS)
+        except _Lost as cause:
+            raise AffectflowError(
+                f"The extractor '{self.job.name}' could not be loaded: it {cause}"
+            ) from None
+
+    def _ask(self, request: Any, seconds: int) -> Any:
+        process = self._process
+        assert process and process.stdin and process.stdout
+        late = Event()
+
+        def give_up() -> None:
+            late.set()
+            end_process_tree(process.pid)
+
+        timer = _after(seconds, give_up)
+        try:
+            pickle.dump(request, process.stdin)
+            process.stdin.flush()
+            answer = pickle.load(process.stdout)
+        except (EOFError, BrokenPipeError, pickle.UnpicklingError):
+            with suppress(BrokenPipeError):
+                process.stdin.close()
+            status = process.wait()
+            raise _Lost(f"hung: over {seconds} s" if late.is_set() else f"crashed: status {status}") from None
+        finally:
+            timer.cancel()
+        if isinstance(answer, AffectflowError):
+            self.stop()
+            raise answer
+        return answer
+
+
+class Pool:
+    """Workers for one job, lent to the threads that run its tasks."""
+
+    def __init__(self, job: Job, environments: Sequence[Mapping[str, str]], place: Place) -> None:
+        self._workers = [Worker(job, environment, place) for environment in environments]
+        self._idle: LifoQueue[Worker] = LifoQueue()
+        for worker in self._workers:
+            self._idle.put(worker)
+        self._rest: Timer | None = None
+
+    def extract(self, folder: Path, clips: Mapping[str, Clip]) -> Done:
+        worker = self._idle.get()
+        try:
+            return worker.extract(folder, clips)
+        finally:
+            self._idle.put(worker)
+            if self._rest:
+                self._rest.cancel()
+            self._rest = _after(IDLE_SECONDS, self._release_idle)
+
+    def close(self) -> None:
+        for worker in self._workers:
+            worker.closed = True
+            worker.stop()
+
+    def _release_idle(self) -> None:
+        """On a cluster nobody says that a flow is over, so an idle worker gives back its memory."""
+        idle = []
+        with suppress(Empty):
+            while True:
+                idle.append(self._idle.get_nowait())
+        for worker in idle:
+            worker.stop()
+            self._idle.put(worker)
+
+
+def _after(seconds: float, action: Callable[[], None]) -> Timer:
+    timer = Timer(seconds, action)
+    timer.daemon = True
+    timer.start()
+    return timer

@@ -1,0 +1,88 @@
+"""One job over many clips: what the cache lacks is extracted, and nothing else."""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from affectflow.pipeline.console import progress, say
+from affectflow.pipeline.execution.cache import RowCache
+from affectflow.pipeline.execution.job import Job, clip_key
+from affectflow.pipeline.execution.resources import Machine, plan_workers
+from affectflow.pipeline.execution.worker import Done
+from affectflow.records import Clip, Frames, Problem
+
+# A batch grows up to this many times to keep a long recording's segments with one worker.
+MOST_BATCHES_PER_FILE = 4
+
+Watcher = Callable[[Mapping[int, Sequence[Problem]]], None]
+"""Is told the problems of rows, by their position, as soon as they are known. It may raise."""
+
+
+@dataclass(frozen=True)
+class Rows:
+    """The frames of each clip, in order, read from the cache one at a time."""
+
+    cache: RowCache
+    keys: Sequence[str]
+    failures: dict[str, Frames]
+
+    def __iter__(self) -> Iterator[Frames]:
+        for key in self.keys:
+            yield self.cache.shaped(self.failures[key]) if key in self.failures else self.cache.frames(key)
+
+
+def extract_rows(job: Job, clips: Sequence[Clip], cache_root: Path, watch: Watcher | None = None) -> Rows:
+    extractor = job.extractor
+    cache = RowCache(cache_root / job.digest)
+    rows = Rows(cache, [clip_key(extractor, clip) for clip in clips], {})
+    waiting: dict[str, list[int]] = defaultdict(list)
+    for position, key in enumerate(rows.keys):
+        waiting[key].append(position)
+
+    def settle(keys: Sequence[str]) -> int:
+        problems = {}
+        for key in keys:
+            found = rows.failures[key].problems if key in rows.failures else cache.problems(key)
+            problems |= dict.fromkeys(waiting.pop(key), found)
+        if watch:
+            watch(problems)
+        return len(problems)
+
+    cached = settle([key for key in waiting if key in cache])
+    if waiting:
+        from affectflow.pipeline.execution.flow import run_flow
+
+        inputs = {key: extractor.inputs(clips[positions[0]]) for key, positions in waiting.items()}
+        with progress(job.name, len(clips) - cached) as advance:
+
+            def finished(done: Done) -> None:
+                rows.failures.update(done.failures)
+                advance(settle([*done.failures, *(key for file in done.files for key in cache.add(file))]))
+
+            run_flow(job, cache.folder, make_batches(job, inputs), finished)
+    say(f"{job.name}: {len(clips) - cached} extracted, {cached} from the cache")
+    return rows
+
+
+def make_batches(job: Job, clips: Mapping[str, Clip]) -> list[dict[str, Clip]]:
+    """In the order of files and times, or for text of length, and enough of them for every worker."""
+    workers = len(plan_workers(job.extractor, len(clips), Machine.here()))
+    size = min(job.extractor.batch_size, math.ceil(len(clips) / workers))
+    batches: list[dict[str, Clip]] = []
+    last_file = ""
+    for key in sorted(clips, key=lambda key: _place(clips[key])):
+        file = _place(clips[key])[0]
+        if not batches or len(batches[-1]) >= size * (
+            MOST_BATCHES_PER_FILE if file and file == last_file else 1
+        ):
+            batches.append({})
+        batches[-1][key] = clips[key]
+        last_file = file
+    return batches
+
+
+def _place(clip: Clip) -> tuple[str, float, int]:
+    media = clip.video or clip.audio or clip.text_features
+    return (media.path, media.start, 0) if media else ("", 0.0, sum(map(len, clip.words)))

@@ -1,0 +1,1 @@
+"""`affectflow inspect`: one utterance's streams on a common time line."""

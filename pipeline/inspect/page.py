@@ -1,0 +1,145 @@
+"""Gathering what the page shows."""
+
+import base64
+import io
+import wave
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+import numpy as np
+from jinja2 import Environment, StrictUndefined
+
+from affectflow.errors import AffectflowError, ClipError
+from affectflow.features.media.audio import SAMPLE_RATE, read_audio
+from affectflow.features.media.pcm import as_pcm
+from affectflow.files import atomic_path
+from affectflow.options import suggestion
+from affectflow.pipeline.clips import as_clip, located_utterances
+from affectflow.pipeline.inspect.tracks import Track, feature_tracks, waveform
+from affectflow.pipeline.workspace import Workspace
+from affectflow.records import Clip
+from affectflow.store.frames import read_frames
+from affectflow.store.parquet import ParquetFile
+from affectflow.store.reader import Store
+
+PIXELS_PER_SECOND = 260
+WIDTH_RANGE = (1000, 30_000)  # pixels
+CROP_PIXELS = 64
+PLAIN_COLUMNS = (
+    "id",
+    "label",
+    "split",
+    "speaker",
+    "transcript",
+    "original_text",
+    "duration",
+    "aligner",
+    "fit",
+)
+WORD_COLUMNS = ("words", "word_start", "word_end", "word_score")
+
+
+@dataclass(frozen=True)
+class Thumbnail:
+    time: float
+    address: str | None
+    """None where the frame has no valid face."""
+
+
+def write_page(workspace: Workspace, corpus: str, id_: str) -> Path:
+    store = workspace.open_store(corpus)
+    if id_ not in store.ids:
+        hint = suggestion(id_, store.ids) if len(store) < 20 else f"Its ids look like '{store.ids[0]}'."
+        raise AffectflowError(f"{corpus} has no row '{id_}'. {hint}")
+    rows = ParquetFile(store.layout.aligned).rows([*PLAIN_COLUMNS, *WORD_COLUMNS])
+    row = next(row for row in rows if row["id"] == id_)
+    duration = row["duration"] or 1.0
+    width = int(np.clip(duration * PIXELS_PER_SECOND, *WIDTH_RANGE))
+    problems = [problem for problem in ParquetFile(store.layout.problems).rows() if problem["id"] == id_]
+    page = {
+        "corpus": corpus,
+        "row": row,
+        "duration": duration,
+        "width": width,
+        "crop": CROP_PIXELS,
+        "ticks": np.arange(0, duration, max(0.5, round(100 * duration / width))),
+        "words": zip(*(row[name] for name in WORD_COLUMNS), strict=True),
+        "problems": problems,
+        "streams": _streams(store, id_, width / duration),
+        **_recording(workspace, store, corpus, id_, width / duration),
+    }
+    environment = Environment(
+        autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    template = environment.from_string(Path(__file__).with_name("page.html").read_text(encoding="utf-8"))
+    path = workspace.folder / "inspect" / corpus / f"{quote(id_, safe='')}.html"
+    with atomic_path(path) as partial:
+        partial.write_text(template.render(page), encoding="utf-8")
+    return path
+
+
+def _streams(store: Store, id_: str, scale: float) -> dict[str, list[Track]]:
+    streams = {}
+    for modality, stream in store.info.streams.items():
+        if modality != "text":
+            frames = next(
+                found for key, found in read_frames(store.layout.features(stream.extractor)) if key == id_
+            )
+            streams[f"{modality}: {stream.extractor}"] = feature_tracks(frames, stream.columns, scale)
+    return streams
+
+
+def _recording(workspace: Workspace, store: Store, corpus: str, id_: str, scale: float) -> dict[str, Any]:
+    """What comes from the raw files. Without them, the page says so and shows the rest."""
+    shown: dict[str, Any] = {"sound": None, "waveform": "", "faces": [], "notes": []}
+    try:
+        clip = as_clip(next(row for row in located_utterances(workspace, corpus) if row.id == id_))
+    except AffectflowError as error:
+        return shown | {"notes": [f"No sound or faces are shown. {error}"]}
+    try:
+        if clip.audio and not clip.audio.entry:
+            samples = read_audio(clip.audio).samples
+            shown |= {"sound": _address("audio/wav", _wav(samples)), "waveform": waveform(samples, scale)}
+    except ClipError as error:
+        shown["notes"].append(f"No sound is shown: {error}.")
+    try:
+        if clip.video and not clip.video.entry:
+            vision = store.info.streams.get("vision")
+            shown["faces"] = _faces(clip, vision.options if vision else {}, scale)
+    except ClipError as error:
+        shown["notes"].append(f"No faces are shown: {error}.")
+    return shown
+
+
+def _faces(clip: Clip, options: dict[str, Any], scale: float) -> list[Thumbnail]:
+    import cv2
+
+    from affectflow.features.vision.face.options import FaceOptions
+    from affectflow.features.vision.face.tracking import FaceTracker
+
+    tracker = FaceTracker(
+        FaceOptions(**{key: options[key] for key in FaceOptions.model_fields if key in options})
+    )
+    step = CROP_PIXELS / scale
+    thumbnails: list[Thumbnail] = []
+    for crop in tracker.crops(clip, 2 * CROP_PIXELS):
+        if crop.end > (len(thumbnails) + 0.5) * step:
+            encoded = None if crop.image is None else cv2.imencode(".jpg", crop.image[..., ::-1])[1].tobytes()
+            thumbnails.append(
+                Thumbnail((crop.start + crop.end) / 2, encoded and _address("image/jpeg", encoded))
+            )
+    return thumbnails
+
+
+def _wav(samples: np.ndarray) -> bytes:
+    content = io.BytesIO()
+    with wave.open(content, "wb") as file:
+        file.setparams((1, 2, SAMPLE_RATE, 0, "NONE", ""))
+        file.writeframes(as_pcm(samples))
+    return content.getvalue()
+
+
+def _address(kind: str, content: bytes) -> str:
+    return f"data:{kind};base64,{base64.b64encode(content).decode()}"

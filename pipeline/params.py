@@ -1,0 +1,92 @@
+"""`params.yaml`, read as DVC reads it and validated."""
+
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import BaseModel, ConfigDict, Field, StringConstraints, model_validator
+from ruamel.yaml import YAML, YAMLError
+
+from affectflow.errors import AffectflowError
+from affectflow.features.timing.chain import TimingOptions
+from affectflow.options import Options, parse_options, suggestion
+from affectflow.records import MODALITIES, Modality
+from affectflow.training.settings import TrainSettings
+
+NO_STREAM = "none"
+
+# These names become folders, DVC's stage names and words of a shell command.
+Name = Annotated[str, StringConstraints(pattern=r"^[A-Za-z_][A-Za-z0-9_-]*$")]
+
+
+class _Entry(BaseModel):
+    """The keys that it does not declare are the options of the class that it names."""
+
+    model_config = ConfigDict(frozen=True, extra="allow")
+
+    @property
+    def options(self) -> dict[str, Any]:
+        return dict(self.model_extra or {})
+
+
+class CorpusEntry(_Entry):
+    reader: str
+    max_missing: float = Field(0.05, ge=0, le=1)
+    transcribe: str | None = None
+    """The Whisper model that transcribes rows which have no transcript."""
+
+
+class ComponentEntry(_Entry):
+    kind: str
+
+
+class Streams(Options):
+    text: Name
+    audio: Name
+    vision: Name
+
+
+class Params(Options):
+    corpora: dict[Name, CorpusEntry] = Field(min_length=1)
+    streams: Streams
+    extractors: dict[Name, dict[str, Any]]
+    timing: TimingOptions
+    methods: dict[Name, ComponentEntry]
+    train: TrainSettings
+
+    @model_validator(mode="after")
+    def _streams_name_extractors(self) -> Self:
+        for modality, name in self.streams:
+            if name not in self.extractors:
+                hint = suggestion(name, self.extractors)
+                raise ValueError(f"streams.{modality} is '{name}', which is not under `extractors`. {hint}")
+        if not self.used:
+            raise ValueError("every stream is `none`, so there is nothing to extract.")
+        return self
+
+    @property
+    def used(self) -> dict[Modality, str]:
+        """The extractor of each modality that is not left out."""
+        chosen = {modality: getattr(self.streams, modality) for modality in MODALITIES}
+        return {modality: name for modality, name in chosen.items() if name != NO_STREAM}
+
+    def extractor(self, name: str) -> ComponentEntry:
+        return parse_options(ComponentEntry, self.extractors[name], f"extractors.{name}")
+
+
+def read_params(path: Path) -> Params:
+    if not path.is_file():
+        raise AffectflowError(
+            f"There is no {path.name} here. Go to a workspace, or make one with `affectflow init DIR`."
+        )
+    try:
+        values = YAML(typ="safe").load(path.read_text(encoding="utf-8"))
+    except UnicodeDecodeError:
+        raise AffectflowError(f"{path.name} is not UTF-8, which DVC needs. Save it again as UTF-8.") from None
+    except YAMLError as error:
+        mark = getattr(error, "problem_mark", None)
+        place = f"{path.name}, line {mark.line + 1}" if mark else path.name
+        raise AffectflowError(f"{place}: {getattr(error, 'problem', error)}") from None
+    try:
+        return parse_options(Params, values or {}, "")
+    except AffectflowError as error:
+        raise AffectflowError("\n".join(f"{path.name}: {line}" for line in str(error).splitlines())) from None

@@ -1,0 +1,129 @@
+"""`affectflow predict`: scoring new recordings by the recipe in a model's folder."""
+
+import sys
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from affectflow.errors import AffectflowError
+from affectflow.features.alignment import align_row, at_word_times
+from affectflow.features.api import loaded, run_here
+from affectflow.features.attempt import is_missing
+from affectflow.features.extractor import Extractor
+from affectflow.features.registry import EXTRACTORS
+from affectflow.features.timing.chain import TimingOptions, time_words
+from affectflow.options import parse_options
+from affectflow.pipeline.clips import as_clip, refuse_long_texts
+from affectflow.pipeline.sources import library_versions
+from affectflow.pipeline.transcription import transcribe
+from affectflow.records import Clip, Frames, Media, Problem, Utterance
+from affectflow.store.aligned import write_aligned
+from affectflow.store.frames import write_frames
+from affectflow.store.info import StoreInfo, StreamInfo
+from affectflow.store.layout import Layout
+from affectflow.store.reader import Store
+from affectflow.training.predict import predict, read_recipe
+
+
+def predict_media(
+    model_dir: Path, media: Sequence[Path], texts: Sequence[str], recogniser: str, trust_code: bool
+) -> list[dict[str, Any]]:
+    """One answer for each file. One that cannot be read has `error` in place of `prediction`."""
+    if texts and len(texts) != len(media):
+        raise AffectflowError(f"Give one --text for each of the {len(media)} files, or none.")
+    if absent := [path for path in media if not path.is_file()]:
+        raise AffectflowError(f"There is no file {absent[0]}.")
+    recipe = read_recipe(model_dir)
+    extractors = {modality: _extractor(stream, trust_code) for modality, stream in recipe.streams.items()}
+    rows = [_row(recipe, number, path, texts[number] if texts else "") for number, path in enumerate(media)]
+    refuse_long_texts(rows)
+    if not texts and "text" in recipe.streams:
+        rows = transcribe(rows, recogniser, run_here)
+    with TemporaryDirectory() as folder:
+        problems = _build_store(Layout(Path(folder)), recipe, extractors, rows)
+        results = predict(model_dir, Store(folder), trust_code=trust_code)
+    answers = []
+    for path, row, result, found in zip(media, rows, results, problems, strict=True):
+        scored = {key: value for key, value in asdict(result).items() if key != "id" and value is not None}
+        failures = [problem.reason for problem in found if is_missing(problem)]
+        if not result.modalities or (failures and not row.original_text and len(failures) >= len(extractors)):
+            scored = {"error": (failures or ["it has none of the model's modalities"])[0]}
+        notes = [f"{problem.modality}: {problem.reason}" for problem in found]
+        answers.append({"media": str(path), **scored, "text": row.text, "problems": notes})
+    return answers
+
+
+def _row(recipe: StoreInfo, number: int, path: Path, text: str) -> Utterance:
+    media = Media(str(path.absolute()), face=recipe.face)
+    unused_label = next(iter(recipe.corpus.target.classes), 0.0)
+    return Utterance(str(number), unused_label, text, text, audio=media, video=media)
+
+
+def _extractor(stream: StreamInfo, trust_code: bool) -> tuple[type[Extractor], dict[str, Any]]:
+    """The class and options that made a stream, with its model at the same revision."""
+    if stream.kind.startswith("published_"):
+        raise AffectflowError(
+            "This model was trained on published features, which cannot be made from a recording."
+        )
+    if ":" in stream.kind and not trust_code:
+        raise AffectflowError(
+            f"This model's features come from '{stream.kind}'. To run that, add --trust-code."
+        )
+    extractor, options = EXTRACTORS.load(stream.kind), dict(stream.options)
+    # The folder must not choose what program runs.
+    if (
+        not trust_code
+        and "binary" in options
+        and options["binary"] != extractor.Options().model_dump()["binary"]
+    ):
+        raise AffectflowError(
+            f"This model's features come from {options['binary']}. To run it, add --trust-code."
+        )
+    if "revision" in options and "revision" in stream.backend:
+        options["revision"] = stream.backend["revision"]
+    now = library_versions(extractor.libraries) | extractor.prepare(
+        parse_options(extractor.Options, options, "")
+    )
+    for name, then in stream.backend.items():
+        if now.get(name, then) != then:
+            print(
+                f"Note: {stream.extractor} was extracted with {name} {then}, and this is {now[name]}.",
+                file=sys.stderr,
+            )
+    return extractor, options
+
+
+def _build_store(
+    layout: Layout,
+    recipe: StoreInfo,
+    extractors: Mapping[Any, tuple[type[Extractor], dict[str, Any]]],
+    rows: Sequence[Utterance],
+) -> list[list[Problem]]:
+    clips = [as_clip(row) for row in rows]
+    timings = time_words(clips, TimingOptions(**recipe.timing), run_here)
+    streams = {}
+    for modality, stream in recipe.streams.items():
+        frames = _frames(stream, *extractors[modality], clips)
+        streams[modality] = list(map(at_word_times, frames, timings)) if modality == "text" else frames
+        write_frames(
+            layout.features(stream.extractor),
+            stream,
+            zip((row.id for row in rows), streams[modality], strict=True),
+        )
+    aligned = [
+        align_row(recipe, row, None, timing, dict(zip(streams, frames, strict=True)))
+        for row, timing, *frames in zip(rows, timings, *streams.values(), strict=True)
+    ]
+    write_aligned(layout.aligned, recipe, (row for row, _ in aligned))
+    return [problems for _, problems in aligned]
+
+
+def _frames(
+    stream: StreamInfo, extractor: type[Extractor], options: dict[str, Any], clips: Sequence[Clip]
+) -> list[Frames]:
+    found = run_here(extractor, options, clips)
+    if loaded(extractor, options).columns != stream.columns:
+        raise AffectflowError(f"'{stream.extractor}' now gives other columns than this model was trained on.")
+    return [frames.named(stream.frame_names) for frames in found]

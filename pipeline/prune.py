@@ -1,0 +1,78 @@
+"""`affectflow prune`: deleting cached rows that the present params and manifests do not use."""
+
+import re
+import shutil
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from affectflow.features.speech_recognition import Whisper
+from affectflow.features.timing.aligner import CANNOT_ALIGN
+from affectflow.files import DIGEST_LENGTH, PARTIAL_SUFFIX
+from affectflow.pipeline.clips import as_clip, located_utterances
+from affectflow.pipeline.execution.cache import OWN_FILE, RowCache
+from affectflow.pipeline.execution.job import Job, clip_key
+from affectflow.pipeline.stages.train import resume_folder
+from affectflow.pipeline.workspace import Workspace
+from affectflow.records import Clip
+
+OWN_FOLDER = re.compile(f"[0-9a-f]{{{DIGEST_LENGTH}}}")
+OWN_PARTIAL = re.compile(rf"\.[0-9a-f]{{32}}{re.escape(PARTIAL_SUFFIX)}")
+
+
+def prune(workspace: Workspace) -> int:
+    """Gives the bytes freed. What to keep is worked out in full before anything is deleted."""
+    keys: dict[str, set[str]] = defaultdict(set)
+    for corpus in workspace.params.corpora:
+        clips = [as_clip(utterance) for utterance in located_utterances(workspace, corpus)]
+        for job in _jobs(workspace, corpus, clips):
+            extractor = job.extractor
+            keys[job.digest] |= {clip_key(extractor, clip) for clip in clips}
+    resumable = set()
+    for run in workspace.runs():
+        with suppress(FileNotFoundError):
+            resumable.add(resume_folder(workspace, *run))
+
+    before = _size(workspace.state)
+    for folder in _own_folders(workspace.row_cache):
+        if folder.name in keys:
+            RowCache(folder).keep_only(keys[folder.name])
+        for file in folder.iterdir():
+            if OWN_PARTIAL.fullmatch(file.name) or (
+                OWN_FILE.fullmatch(file.name) and folder.name not in keys
+            ):
+                file.unlink()
+        with suppress(OSError):
+            folder.rmdir()  # Only if nothing is left in it.
+    for folder in set(_own_folders(workspace.resume)) - resumable:
+        shutil.rmtree(folder)
+    return before - _size(workspace.state)
+
+
+def _jobs(workspace: Workspace, corpus: str, clips: Sequence[Clip]) -> Iterator[Job]:
+    params = workspace.params
+    yield from map(workspace.job, params.used.values())
+    if model := params.corpora[corpus].transcribe:
+        yield Job.of(Whisper, {"model": model})
+    for aligner, options in params.timing.chain():
+        job = Job.of(aligner, options)
+        yield job
+        # Naming the next aligner's job would download its model, so that is left unless a clip needs it.
+        cache = RowCache(workspace.row_cache / job.digest)
+        known = filter(cache.__contains__, (clip_key(aligner, clip) for clip in clips))
+        if not any(problem.reason == CANNOT_ALIGN for key in known for problem in cache.problems(key)):
+            break
+
+
+def _own_folders(root: Path) -> list[Path]:
+    folders = root.glob("*")
+    return [
+        path
+        for path in folders
+        if OWN_FOLDER.fullmatch(path.name) and path.is_dir() and not path.is_symlink()
+    ]
+
+
+def _size(folder: Path) -> int:
+    return sum(path.lstat().st_size for path in folder.rglob("*") if path.is_file())

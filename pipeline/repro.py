@@ -1,0 +1,50 @@
+"""`affectflow run`: `dvc repro`, with one Prefect server for all stages."""
+
+import os
+import sysconfig
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from affectflow.pipeline.console import say, show_table
+from affectflow.pipeline.execution.server import SHARED_SERVER, local_server
+from affectflow.pipeline.stages.fingerprint import STORE_ONLY
+from affectflow.pipeline.workspace import Workspace
+
+
+def reproduce(workspace: Workspace, targets: Sequence[str], store_only: bool = False) -> int:
+    """Gives DVC's exit status."""
+    from dvc.cli import main as dvc
+
+    workspace.params  # noqa: B018  DVC's own account of a broken file is harder to follow.
+    with stage_environment():
+        if not store_only:
+            return dvc(["repro", "--", *targets])
+        os.environ[STORE_ONLY] = "1"
+        for step in (["fingerprint"], *([targets] if targets else [["train"], ["report"]])):
+            if status := dvc(["repro", "--single-item", "--", *step]):
+                return status
+    return 0
+
+
+@contextmanager
+def stage_environment() -> Iterator[None]:
+    """Stages started within find this installation's `affectflow`, and share one server."""
+    os.environ["PATH"] = os.pathsep.join([sysconfig.get_path("scripts"), os.environ.get("PATH", "")])
+    with local_server() as url:
+        os.environ.setdefault(SHARED_SERVER, url)
+        yield
+
+
+def score_table(workspace: Workspace) -> tuple[list[str], list[list[str]]]:
+    """A header, and a row of headline scores for each corpus and method."""
+    from affectflow.training.results import headline
+
+    scores = {run: headline(workspace.results(*run)) for run in workspace.runs()}
+    names = list(dict.fromkeys(name for found in scores.values() for name in found))
+    rows = [[*run, *(found.get(name, "") for name in names)] for run, found in scores.items()]
+    return ["corpus", "method", *names], rows
+
+
+def show_results(workspace: Workspace) -> None:
+    show_table(*score_table(workspace))
+    say(f"Report: {workspace.report / 'index.html'}")

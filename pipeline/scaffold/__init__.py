@@ -1,0 +1,1 @@
+"""`affectflow init`: a new workspace."""

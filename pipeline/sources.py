@@ -1,0 +1,75 @@
+"""What identifies a piece of code: its source, the source that it imports, and library versions."""
+
+import ast
+import sys
+from collections.abc import Iterable
+from functools import cache
+from importlib.metadata import PackageNotFoundError, version
+from pathlib import Path
+
+import affectflow
+from affectflow.errors import AffectflowError
+from affectflow.files import value_digest
+
+_CORE = Path(affectflow.__file__).parent
+_SUBPACKAGES = ("features", "pipeline", "training")
+# These decide where work runs and how a mistake is worded, and never what a result is.
+_NEUTRAL = ("affectflow.pipeline.execution.", "affectflow.pipeline.workspace", "affectflow.pipeline.params")
+
+
+def source_digest(*modules: str) -> str:
+    """A hash of the modules and of all that they import from affectflow or from the user's own files.
+
+    Nothing is imported, and comments and layout do not count.
+    """
+    found: dict[str, str] = {}
+    waiting = list(modules)
+    while waiting:
+        module = waiting.pop()
+        if module not in found and (path := _locate(module, own_only=module not in modules)):
+            found[module], imported = _read(path, module)
+            waiting += [name for name in imported if not name.startswith(_NEUTRAL)]
+    return value_digest(found)
+
+
+def library_versions(names: Iterable[str]) -> dict[str, str]:
+    try:
+        return {name: version(name) for name in names}
+    except PackageNotFoundError as error:
+        raise AffectflowError(f"The package '{error.name}' is not installed.") from None
+
+
+def _locate(module: str, own_only: bool) -> Path | None:
+    top, *rest = module.split(".")
+    if top == "affectflow":
+        # In a checkout, the subpackages lie beside the core and not inside it.
+        beside = rest and rest[0] in _SUBPACKAGES and not (_CORE / rest[0]).is_dir()
+        stems = [(_CORE.parent if beside else _CORE).joinpath(*rest)]
+    else:
+        installed = (sys.prefix, sys.base_prefix) if own_only else ()
+        folders = [folder for folder in sys.path if not folder.startswith(installed)]
+        stems = [
+            Path(folder, top, *rest) for folder in folders if not (own_only and "site-packages" in folder)
+        ]
+    files = (file for stem in stems for file in (stem / "__init__.py", stem.with_suffix(".py")))
+    return next((file for file in files if file.is_file()), None)
+
+
+@cache
+def _read(path: Path, module: str) -> tuple[str, list[str]]:
+    tree = ast.parse(path.read_bytes(), path)
+    package = module.split(".") if path.name == "__init__.py" else module.split(".")[:-1]
+    imported = []
+    waiting: list[ast.AST] = [tree]
+    while waiting:
+        node = waiting.pop()
+        if isinstance(node, ast.Import):
+            imported += [alias.name for alias in node.names]
+        elif isinstance(node, ast.ImportFrom):
+            above = package[: len(package) + 1 - node.level] if node.level else []
+            base = ".".join(filter(None, [*above, node.module]))
+            names = [f"{base}.{alias.name}" for alias in node.names]
+            imported += names if base == "affectflow" else [base, *names]
+        elif not (isinstance(node, ast.If) and getattr(node.test, "id", "") == "TYPE_CHECKING"):
+            waiting += [child for child in ast.iter_child_nodes(node) if not isinstance(child, ast.expr)]
+    return value_digest(ast.dump(tree)), imported

@@ -1,0 +1,15 @@
+"""Write the report of every corpus and method."""
+
+from affectflow.pipeline.workspace import Workspace
+from affectflow.training.report import Run, write_report
+
+
+def run(workspace: Workspace) -> None:
+    write_report(report_runs(workspace), workspace.report)
+
+
+def report_runs(workspace: Workspace) -> list[Run]:
+    return [
+        Run(corpus, method, workspace.store(corpus).folder, workspace.results(corpus, method))
+        for corpus, method in workspace.runs()
+    ]

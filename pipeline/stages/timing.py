@@ -1,0 +1,44 @@
+"""Time every word: `timing.parquet`."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from affectflow.features.extractor import Extractor
+from affectflow.features.timing.aligner import COLUMNS
+from affectflow.features.timing.chain import given_times, time_words
+from affectflow.pipeline.clips import as_clip, located_utterances
+from affectflow.pipeline.execution.job import Job
+from affectflow.pipeline.execution.rows import extract_rows
+from affectflow.pipeline.missing import MissingRows
+from affectflow.pipeline.workspace import Workspace
+from affectflow.records import Clip, Frames, Problem
+from affectflow.store.frames import write_frames
+from affectflow.store.info import StreamInfo
+
+
+def run(workspace: Workspace, corpus: str) -> None:
+    params = workspace.params
+    utterances = located_utterances(workspace, corpus)
+    missing = MissingRows(params, corpus, utterances)
+    clips = [as_clip(utterance) for utterance in utterances]
+    positions = {id(clip): position for position, clip in enumerate(clips)}
+
+    def run_aligner(
+        aligner: type[Extractor], options: Mapping[str, Any], some: Sequence[Clip]
+    ) -> list[Frames]:
+        def watch(problems: Mapping[int, Sequence[Problem]]) -> None:
+            if "audio" in params.used:
+                missing.add({positions[id(some[index])]: found for index, found in problems.items()})
+
+        return list(extract_rows(Job.of(aligner, options), some, workspace.row_cache, watch))
+
+    pairs = list(zip(utterances, clips, strict=True))
+    timed = iter(
+        time_words([clip for row, clip in pairs if row.word_times is None], params.timing, run_aligner)
+    )
+    rows = (
+        (row.id, next(timed) if row.word_times is None else given_times(clip, row.word_times))
+        for row, clip in pairs
+    )
+    info = StreamInfo(extractor="timing", kind="timing", options=params.timing.model_dump(), columns=COLUMNS)
+    write_frames(workspace.store(corpus).timing, info, rows)

@@ -1,0 +1,97 @@
+"""A folder with `params.yaml` and `dvc.yaml`, and where things are in it."""
+
+import os
+import sys
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from affectflow import open_store
+from affectflow.errors import AffectflowError
+from affectflow.options import parse_options, suggestion
+from affectflow.pipeline.params import Params, read_params
+from affectflow.store.layout import Layout
+
+if TYPE_CHECKING:
+    from affectflow.pipeline.corpora.reader import Reader
+    from affectflow.pipeline.execution.job import Job
+    from affectflow.store.reader import Store
+
+STATE = ".affectflow"
+
+
+@dataclass(frozen=True)
+class Workspace:
+    folder: Path
+    home: Path
+    """The user's own workspace. It differs from `folder` in an experiment's temporary copy, and holds
+    the row cache and whatever a relative path in `params.yaml` names."""
+
+    @classmethod
+    def current(cls) -> "Workspace":
+        """The workspace that this process runs in. Its Python files become importable."""
+        folder = Path.cwd()
+        workspace = cls(folder, Path(os.environ.get("DVC_ROOT", folder)))
+        sys.path += [
+            str(path) for path in dict.fromkeys((folder, workspace.home)) if str(path) not in sys.path
+        ]
+        return workspace
+
+    @cached_property
+    def params(self) -> Params:
+        return read_params(self.folder / "params.yaml")
+
+    @property
+    def state(self) -> Path:
+        return self.home / STATE
+
+    @property
+    def row_cache(self) -> Path:
+        return self.state / "rows"
+
+    @property
+    def resume(self) -> Path:
+        return self.state / "resume"
+
+    @property
+    def fingerprints(self) -> Path:
+        return self.folder / STATE / "fingerprints"
+
+    @property
+    def report(self) -> Path:
+        return self.folder / "report"
+
+    def store(self, corpus: str) -> Layout:
+        return Layout(self.folder / "data" / corpus)
+
+    def models(self, corpus: str, method: str) -> Path:
+        return self.folder / "models" / corpus / method
+
+    def results(self, corpus: str, method: str) -> Path:
+        return self.folder / "results" / corpus / method
+
+    def runs(self) -> list[tuple[str, str]]:
+        """Each corpus and method. These come from the params, since a removed method leaves its files."""
+        return [(corpus, method) for corpus in self.params.corpora for method in self.params.methods]
+
+    def reader(self, corpus: str) -> "Reader":
+        from affectflow.pipeline.corpora.registry import READERS
+
+        entry = self.params.corpora[self._known(corpus)]
+        reader = READERS.load(entry.reader)
+        return reader(parse_options(reader.Options, entry.options, f"corpora.{corpus}"), self.home)
+
+    def open_store(self, corpus: str) -> "Store":
+        return open_store(self.store(self._known(corpus)).folder)
+
+    def _known(self, corpus: str) -> str:
+        if corpus not in self.params.corpora:
+            raise AffectflowError(f"No corpus is named '{corpus}'. {suggestion(corpus, self.params.corpora)}")
+        return corpus
+
+    def job(self, extractor: str) -> "Job":
+        from affectflow.pipeline.execution.job import Job
+
+        entry = self.params.extractor(extractor)
+        return Job.create(extractor, entry.kind, entry.options)
