@@ -35,9 +35,10 @@ LIMIT = 3.0  # of the score's scale
 WORDS_ERROR, VOICE_ERROR, SMILE_ERROR = 0.6, 0.9, 0.9  # standard deviations, in points of the score
 LEAD_SECONDS = 0.2  # of silence before the speech, and at least as much after it
 MIN_SECONDS = 2.0
-ROOM_NOISE = 0.001  # of full scale: recordings are never digitally silent
+ROOM_NOISE = 0.002  # of full scale: recordings are never digitally silent
 BLINK_SECONDS = 0.06
-VIDEO_OPTIONS = {"crf": "26", "preset": "slow", "threads": "1"}
+# Without `cpu-independent`, x264 does not always give the same bytes for the same pictures.
+VIDEO_OPTIONS = {"crf": "26", "preset": "slow", "threads": "1", "x264-params": "cpu-independent=1"}
 AUDIO_BIT_RATE = 40_000
 
 
@@ -50,7 +51,7 @@ class Speaker:
 
 
 SPEAKERS = (
-    Speaker("train", "en-us", Look()),
+    Speaker("train", "en-us+klatt", Look()),
     Speaker(
         "train",
         "en-us+f2",
@@ -63,12 +64,12 @@ SPEAKERS = (
     ),
     Speaker(
         "train",
-        "en-us+f4",
+        "en-us+klatt2",
         Look((205, 155, 115), (35, 28, 30), (80, 55, 30), (200, 160, 60), (175, 190, 215), 0.73, True),
     ),
     Speaker(
         "train",
-        "en-us+m2",
+        "en-us+m1",
         Look((235, 195, 165), (120, 115, 110), (90, 120, 150), (80, 80, 90), (205, 195, 205), 0.78),
     ),
     Speaker(
@@ -88,12 +89,12 @@ SPEAKERS = (
     ),
     Speaker(
         "test",
-        "en-us+m7",
+        "en-us+klatt4",
         Look((185, 135, 100), (40, 30, 25), (65, 45, 30), (45, 65, 100), (210, 215, 195), 0.76),
     ),
     Speaker(
         "test",
-        "en-us+f3",
+        "en-us+klatt3",
         Look((222, 175, 140), (85, 45, 35), (90, 100, 60), (180, 100, 120), (195, 200, 220), 0.72, True),
     ),
 )
@@ -147,7 +148,7 @@ def _name(speaker: int) -> str:
 
 def _speak(take: Take, rng: np.random.Generator) -> NDArray[np.float32]:
     """A glad voice is higher, faster and louder. The sound lasts a whole number of video frames."""
-    pitch, words_a_minute, amplitude = 50 + 25 * take.voice, 165 + 10 * take.voice, 70 + 25 * take.voice
+    pitch, words_a_minute, amplitude = 60 + 25 * take.voice, 165 + 10 * take.voice, 70 + 25 * take.voice
     settings = ["-p", f"{pitch:.0f}", "-s", f"{words_a_minute:.0f}", "-a", f"{amplitude:.0f}"]
     command = ["espeak-ng", "--stdout", "-z", "-v", SPEAKERS[take.speaker].voice, *settings, take.text]
     with wave.open(io.BytesIO(subprocess.run(command, capture_output=True, check=True).stdout)) as file:
