@@ -1,0 +1,130 @@
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from affectflow.features import extract
+from affectflow.features.audio.opensmile import CONFIGS, OpenSmile
+from affectflow.features.audio.smile_engine import SmileEngine
+from affectflow.features.media.audio import read_audio
+from affectflow.pipeline.demo import CORPUS
+from affectflow.records import Media
+from tests.builders.sound import RATE, buzz, noise, placed, write_sound
+
+SPEECH = Media(str(CORPUS / "speaker02_1.mp4"))
+both_sets = pytest.mark.parametrize("name", CONFIGS)
+
+
+@pytest.fixture
+def measure(tmp_path):
+    return lambda name, samples: extract("opensmile", write_sound(tmp_path / "a.wav", samples), set=name)
+
+
+def column(frames, prefix):
+    return frames.values[:, next(i for i, name in enumerate(frames.names) if name.startswith(prefix))]
+
+
+def centre(frames, weights):
+    return np.average((frames.start + frames.end) / 2, weights=weights)
+
+
+def from_package(name, samples):
+    import opensmile
+
+    smile = opensmile.Smile(opensmile.FeatureSet[name], opensmile.FeatureLevel.LowLevelDescriptors)
+    return smile.process_signal(samples, RATE)
+
+
+@both_sets
+def test_the_engine_gives_exactly_the_packages_frames(name):
+    samples = read_audio(SPEECH).samples
+    engine, expected = SmileEngine(CONFIGS[name], RATE), from_package(name, samples)
+    assert list(engine.names) == list(expected.columns)
+    np.testing.assert_array_equal(engine.run(samples), expected.to_numpy())
+
+
+@both_sets
+def test_each_column_is_the_packages_moved_to_its_windows_centre(name):
+    frames, expected = extract("opensmile", SPEECH, set=name), from_package(name, read_audio(SPEECH).samples)
+    window_starts = expected.index.get_level_values("start").total_seconds().to_numpy()
+    rows = np.arange(5, len(expected) - 10)
+    long = ("F0", "voicing", "HNR", "logRel", "pcm_zcr")
+    for label in frames.names:
+        if not label.startswith(("jitter", "shimmer", "logHNR")):
+            half_window = 0.03 if label.startswith(long) or "amplitude" in label else 0.01
+            ours = np.searchsorted(frames.end, window_starts[rows] + half_window)
+            np.testing.assert_array_equal(column(frames, label)[ours], expected[label].iloc[rows], label)
+
+
+@both_sets
+def test_every_column_answers_a_brief_change_at_its_true_time(measure, name):
+    """Summed over changes at several times, so that no one pitch period's phase decides."""
+    background = noise(1, level=0.002)
+    steady = measure(name, buzz(1, 200) + background)
+    time = np.arange(RATE) / RATE
+    offsets = []
+    for seed, at in enumerate(np.linspace(0.45, 0.55, 12)):
+        swell = np.exp(-(((time - at) / 0.004) ** 2))
+        changed = measure(
+            name, buzz(1, 200) * (1 + 0.5 * swell) + background + swell * noise(1, level=0.3, seed=seed)
+        )
+        change = np.abs(changed.values - steady.values)[30:70]
+        offsets.append((change.T @ ((steady.start + steady.end)[30:70] / 2 - at), change.sum(axis=0)))
+    moments, totals = np.sum(offsets, axis=0)
+    for label, offset in zip(steady.names, moments / totals, strict=True):
+        if "Rasta" in label or "Rfilt" in label:
+            continue  # RASTA filtering remembers the past by design.
+        # Jitter looks back at earlier periods, and a formant's amplitude is read from both windows.
+        assert abs(offset) < (0.015 if "jitter" in label or "amplitude" in label else 0.006), label
+
+
+@both_sets
+def test_pitch_is_right_and_voicing_covers_the_voiced_sound(measure, name):
+    frames = measure(name, placed(buzz(0.4, 220), 0.3, 1) + noise(1, level=1e-4))
+    expected = 36 if name == "eGeMAPSv02" else 220  # 220 Hz is three octaves above 27.5
+    assert np.median(column(frames, "F0")[frames.voiced]) == pytest.approx(expected, rel=0.01)
+    assert centre(frames, frames.voiced) == pytest.approx(0.5, abs=0.01)
+    assert np.array_equal(column(frames, "F0") > 0, frames.voiced)
+
+
+@both_sets
+def test_shimmer_is_measured_in_voiced_frames_to_the_end_of_their_stretch(measure, name):
+    frames = measure(name, placed(buzz(0.4) + noise(0.4, level=0.01), 0.3, 1))
+    shimmer = column(frames, "shimmer")
+    assert shimmer[frames.voiced & (frames.start > 0.3)].all()
+    assert not shimmer[~frames.voiced].any()
+
+
+def test_measures_of_the_voice_are_pooled_over_voiced_frames():
+    def voiced(name):
+        columns = OpenSmile(OpenSmile.Options(set=name)).columns
+        return [column.name.partition("_sma")[0] for column in columns if column.pooling == "voiced"]
+
+    assert voiced("ComParE_2016") == ["F0final", "jitterLocal", "jitterDDP", "shimmerLocal", "logHNR"]
+    formants = [f"F{n}{part}" for n in "123" for part in ("frequency", "bandwidth", "amplitudeLogRelF0")]
+    source = ["jitterLocal", "shimmerLocaldB", "HNRdBACF", "logRelF0-H1-H2", "logRelF0-H1-A3"]
+    assert voiced("eGeMAPSv02") == ["F0semitoneFrom27.5Hz", *source, *formants]
+
+
+@pytest.mark.parametrize("level", [1.0, 1.5])
+def test_samples_at_or_above_full_scale_neither_wrap_nor_clip(measure, level):
+    frames = measure("ComParE_2016", np.full(RATE // 2, level))
+    assert column(frames, "pcm_RMSenergy") == pytest.approx(level, rel=1e-3)
+    assert not column(frames, "pcm_zcr").any()
+
+
+@both_sets
+@pytest.mark.parametrize("length", [1, 160, 161, 800, 1280])
+def test_a_clip_shorter_than_the_windows_has_valid_frames(measure, name, length):
+    frames = measure(name, noise(length / RATE))
+    assert frames.valid.all() and not frames.problems
+    assert (frames.start[0], frames.end[-1]) == (0, length / RATE)
+
+
+def test_pandas_is_not_imported():
+    code = (
+        "import sys; from affectflow.features.audio.opensmile import OpenSmile as S; S(S.Options());"
+        "assert 'pandas' not in sys.modules"
+    )
+    subprocess.run([sys.executable, "-c", code], check=True)
