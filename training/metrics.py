@@ -108,7 +108,7 @@ def class_indices(labels: NDArray[np.generic], target: Target) -> Indices:
 
 def rounded(scores: Floats, limit: int) -> Floats:
     """The points of the scale from -`limit` to `limit`. Halves go to the even point, as in the papers."""
-    return np.round(np.clip(scores, -limit, limit))
+    return scores.clip(-limit, limit).round()
 
 
 def count_pairs(true: ArrayLike, predicted: ArrayLike, classes: int, groups: Indices, count: int) -> Floats:

@@ -116,8 +116,9 @@ def build_run(folder, store, method, predictions, notes=None, phases=(), terms=(
         columns = ["seed", "fold", "phase", "epoch", "name", "value"]
         write_table(folder / "history.parquet", pd.DataFrame(history, columns=columns))
     if generated:
+        classes = store.info.corpus.target.classes
         rows = [
-            (id_, 0, 0, modality, label, label + shift)
+            (id_, 0, 0, modality, label, (classes[0] if shift == 1 else label) if classes else label + shift)
             for modality, shift in zip(MODALITIES, (0.1, -0.5, 1.0), strict=True)
             for id_, label in zip(store.ids, store.column("label"), strict=True)
         ]

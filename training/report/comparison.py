@@ -138,7 +138,8 @@ def _plot(rows: list[_Row], columns: list[_Column]) -> Picture:
                 colour = COLOURS[pairs.index((row.run.corpus, row.run.method)) % len(COLOURS)]
                 spread = estimate.std and estimate.std * unit
                 panel.errorbar(estimate.mean * unit, index, xerr=spread, fmt="o", color=colour, capsize=2)
-        panel.set_yticks(*((range(len(rows)), names) if at % PANELS_A_ROW == 0 else ([],)))
+        shown = [] if at % PANELS_A_ROW else names
+        panel.set_yticks(range(len(shown)), shown)
         panel.set_ylim(len(rows) - 0.4, -0.6)
         panel.set_title(column.title, size="medium")
         panel.xaxis.set_major_locator(MaxNLocator(4, steps=ROUND_STEPS))

@@ -175,6 +175,11 @@ def cautions(corpus: Corpus) -> list[str]:
                 f"The class '{name}' has no test row in fold {', '.join(folds)}. "
                 "There, UA leaves it out and Macro-F1 counts it as 0."
             )
+    if not corpus.target.classes and corpus.target.bounds is None:
+        found.append(
+            "The labels' scale is not stated. Scores from -3 to 3 get Acc-7 and Acc-5 "
+            "once the corpus has `bounds: [-3, 3]`."
+        )
     if len(corpus.tested) < len(corpus.store.folds):
         found.append(f"Only {len(corpus.tested)} of the {len(corpus.store.folds)} folds were run.")
     return found

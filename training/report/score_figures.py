@@ -1,14 +1,11 @@
 """The figures of scores: the heat map, curves against missing rate, and confusion matrices."""
 
 import numpy as np
-from matplotlib import colormaps
-from matplotlib.axes import Axes
 from matplotlib.colors import Normalize
 
 from affectflow.training.metrics import METRICS, Floats
 from affectflow.training.report.canvas import (
     FONT_POINTS,
-    INK,
     LEGEND_ROW_INCHES,
     Picture,
     inches,
@@ -17,36 +14,17 @@ from affectflow.training.report.canvas import (
     panels,
 )
 from affectflow.training.report.corpus import Corpus
+from affectflow.training.report.matrices import count_matrices, shade_cells
 from affectflow.training.report.score_tables import PROTOCOLS, protocol_title
 from affectflow.training.report.tables import metric_title
 from affectflow.training.results import FIXED, scale, shown
 
 CELL_INCHES = (0.47, 0.24)
-NUMBERED_UP_TO = 10  # classes; the cells of a larger confusion matrix are too small for numbers
-CONFUSION_WIDTH_INCHES = 9.0
-DARK_ABOVE = 0.6  # of the colour scale; text on a darker cell is white
 
 
 def _means(corpus: Corpus, views: list[str], metric: str) -> Floats:
     """[methods, views], NaN where undefined."""
     return np.array([[each.mean for each in corpus.estimates(view, metric)] for view in views], float).T
-
-
-def _cells(axes: Axes, shades: Floats, texts: list[list[str]], points: float = FONT_POINTS) -> None:
-    """`shades` is [rows, columns], from 0 for white to 1 for the darkest."""
-    rows, columns = shades.shape
-    edges = np.arange(columns + 1) - 0.5, np.arange(rows + 1) - 0.5
-    axes.pcolormesh(
-        *edges, shades, cmap=colormaps["Blues"], vmin=0, vmax=1, edgecolors="white", linewidth=0.5
-    )
-    axes.set_ylim(rows - 0.5, -0.5)
-    for row, line in enumerate(texts):
-        for column, text in enumerate(line):
-            if text:
-                colour = "white" if shades[row, column] > DARK_ABOVE else INK
-                axes.text(column, row, text, ha="center", va="center_baseline", color=colour, size=points)
-    axes.tick_params(length=0)
-    axes.spines[:].set_visible(False)
 
 
 def heat_map(corpus: Corpus) -> Picture:
@@ -59,9 +37,10 @@ def heat_map(corpus: Corpus) -> Picture:
         means = _means(corpus, views, metric)
         merit = np.ma.masked_invalid(means if METRICS[metric].higher_is_better else -means)
         texts = [["–" if np.isnan(mean) else shown(metric, mean) for mean in row] for row in means]
-        _cells(panel, np.ma.filled(Normalize()(merit), np.nan), texts)
+        shade_cells(panel, np.ma.filled(Normalize()(merit), np.nan), texts)
         panel.set_xticks(range(len(views)), [*(view.upper() for view in views[:-1]), "Mean"])
-        panel.set_yticks(*((range(len(methods)), methods) if panel is axes[0] else ([],)))
+        names = methods if panel is axes[0] else []
+        panel.set_yticks(range(len(names)), names)
         panel.set(title=metric_title(metric), xlabel="Modalities present")
     caption = f"{PROTOCOLS[FIXED][1]} Darker is better."
     return Picture.of(figure, "heat-map", f"{corpus.name}: methods by condition ({FIXED})", caption)
@@ -93,24 +72,7 @@ def rate_curves(corpus: Corpus, protocol: str) -> Picture:
 
 def confusion_matrices(corpus: Corpus) -> Picture:
     matrices = [(run.run.method, run.confusion) for run in corpus.runs if run.confusion is not None]
-    bins = [label(name, 20) for name in corpus.bins()]
-    side = max(1.4, len(bins) * (0.22 if len(bins) <= NUMBERED_UP_TO else 0.13))
-    reach = inches(bins)
-    upright = reach > 0.9 * side / len(bins)
-    columns = max(1, int((CONFUSION_WIDTH_INCHES - reach) / (side + 0.2)))
-    margins = reach + 0.4, 0.3, 0.15, 0.4 + reach * upright
-    figure, axes = panels(len(matrices), columns, (side, side), margins, (0.2, 0.35))
-    for index, (panel, (method, counts)) in enumerate(zip(axes, matrices, strict=True)):
-        shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
-        texts = [[f"{100 * share:.0f}" if share else "" for share in row] for row in shares]
-        _cells(panel, shares, texts if len(bins) <= NUMBERED_UP_TO else [], FONT_POINTS - 1)
-        panel.set(title=label(method, int(side * 14)), xticks=[], yticks=[])
-        if index % columns == 0:
-            panel.set_yticks(range(len(bins)), bins)
-            panel.set_ylabel("Truth")
-        if index + columns >= len(matrices):
-            panel.set_xticks(range(len(bins)), bins, rotation=90 * upright)
-            panel.set_xlabel("Prediction")
+    figure = count_matrices(matrices, corpus.bins(), "Truth", "Prediction")
     caption = "Per cent of each true row, in the complete condition, over all seeds and folds."
     if not corpus.target.classes:
         caption += " Scores beyond the scale count with its ends."

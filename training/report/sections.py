@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from affectflow.training.report import data_tables, learning, score_figures, score_tables
+from affectflow.training.report import data_tables, generated, learning, score_figures, score_tables
 from affectflow.training.report.canvas import styled
 from affectflow.training.report.corpus import Corpus, Run
 from affectflow.training.report.page import Block, Folded, Section, write_page
@@ -28,14 +28,14 @@ def _section(corpus: Corpus) -> Section:
     tested = len({row for rows in corpus.tested.values() for row in rows})
     streams = ", ".join(f"{name} ({stream.extractor})" for name, stream in corpus.store.info.streams.items())
     lead = f"{len(corpus.store):,} rows, {tested:,} tested. Target: {corpus.target.name}. Streams: {streams}."
-    parts = {
+    parts: dict[str, list[Block]] = {
         "Scores": _scores(corpus),
         "Missing modalities": _fixed(corpus),
         "Missing rates": _rates(corpus),
         "Confusion": _confusion(corpus),
         "Training": _training(corpus),
         "Generated labels": [
-            block for run in corpus.runs for block in learning.generated_labels(corpus, run.run)
+            block for run in corpus.runs for block in generated.generated_labels(corpus, run.run)
         ],
         "Data": _data(corpus),
         "Recipe": _recipe(corpus),

@@ -115,7 +115,7 @@ def test_several_corpora_each_get_what_applies_to_them(tmp_path):
     stars = build_store(tmp_path / "stars", Target("rating"), modalities=("text",))
     guesses = made_up_predictions(talk, 2.0, subsets=("av",))
     runs = [
-        build_run(tmp_path / "a", talk, "mine", guesses),
+        build_run(tmp_path / "a", talk, "mine", guesses, generated=True),
         build_run(tmp_path / "b", stars, "mine", made_up_predictions(stars, 1.0, subsets=("t",))),
     ]
     page = write_report(runs, tmp_path).read_text()
@@ -123,7 +123,9 @@ def test_several_corpora_each_get_what_applies_to_them(tmp_path):
     assert (table(tmp_path, "talk-confusion").iloc[:, 2:] == expected).all(axis=None)
     assert page.count("has no test row") == len(set(EMOTION.classes) - set(guesses["truth"])) > 0
     assert page.count("already cut into words") == 1
-    assert "Acc-7" not in page and "Missing modalities" not in page
+    changed = 100 * np.mean(np.array(talk.column("label")) != "angry")
+    assert list(table(tmp_path, "talk-labels-mine")["Class changed (%)"]) == pytest.approx([0, 0, changed])
+    assert "Acc-7 (%)" not in page and "Missing modalities" not in page
     assert table(tmp_path, "stars-confusion").iloc[:, 2:].sum(axis=None) == 30
 
 
