@@ -11,7 +11,13 @@ from numpy.typing import NDArray
 from affectflow.errors import MediaError
 from affectflow.features.media.container import cut_short, refuse_if_long, stated_length
 from affectflow.features.media.picture import Picture, View
-from affectflow.features.media.video_decoder import ROUNDING_SECONDS, Decoded, Decoder, open_decoder
+from affectflow.features.media.video_decoder import (
+    ROUNDING_SECONDS,
+    Decoded,
+    Decoder,
+    open_decoder,
+    refuse_if_large,
+)
 from affectflow.records import WHOLE_FRAME, Media, Problem
 
 # A frame that lasts this share of a sampling period is always kept. Containers round time stamps, which
@@ -59,6 +65,7 @@ class Video:
                 size = frame.width, frame.height
                 if size not in views:
                     views[size] = View.of(frame, decoder.pixel_aspect, media.crop)
+                    refuse_if_large(round(views[size].width), round(views[size].height))
                 waiting = Picture(frame, views[size], start, end)
             if waiting is None:
                 raise MediaError(NO_PICTURE)

@@ -1,5 +1,6 @@
 """A file's video frames in order, each with its time on a player's clock."""
 
+import os
 import threading
 from collections import deque
 from collections.abc import Iterator
@@ -129,13 +130,14 @@ class Decoder:
                     (last.time if last else 0.0) if stamp is None else stamp * self._tick - self._zero
                 )
             for frame in frames:
-                _refuse_if_large(frame.width, frame.height)
+                refuse_if_large(frame.width, frame.height)
                 stamp = frame.dts if counted else frame.pts
                 if stamp is None:
                     time = last.time + last.duration if last else 0.0
                 else:
                     time = stamp * self._tick - self._zero - counted * codec.reorder_depth * self._period
                 if last and time <= last.time:
+                    breaks.append(time)
                     continue  # A player shows no frame whose time has passed.
                 if frame.key_frame:
                     breaks = [moment for moment in breaks if moment > time - ROUNDING_SECONDS]
@@ -154,19 +156,20 @@ def _video_stream(container: InputContainer) -> av.VideoStream:
     stream = max(streams, key=lambda stream: bool(stream.disposition & Disposition.default))
     if stream.codec_context is None:
         raise MediaError("media file is unreadable: its video codec is unknown")
-    _refuse_if_large(stream.width, stream.height)
+    refuse_if_large(stream.width, stream.height)
     stream.thread_count = 1  # Workers already use every core.
     return stream
 
 
-def _refuse_if_large(width: int, height: int) -> None:
+def refuse_if_large(width: int, height: int) -> None:
     if width * height > MAX_PIXELS:
         raise MediaError(f"frames are too large: {width} x {height}, and the limit is {MAX_PIXELS:,} pixels")
 
 
 def _stamp(path: str) -> tuple[int, ...]:
     status = Path(path).stat()
-    return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns
+    # A forked process must not use its parent's decoder, with which it would share the place in the file.
+    return os.getpid(), status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns
 
 
 _idle: list[Decoder] = []

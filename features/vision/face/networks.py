@@ -3,11 +3,12 @@
 
 import math
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 from ai_edge_litert.interpreter import Interpreter
 from numpy.typing import NDArray
@@ -23,6 +24,7 @@ MIN_PRESENCE_LOGIT = 0.0
 SAME_FACE_OVERLAP = 0.3  # intersection over union
 CROP_SCALE = 1.5  # the mesh was trained on crops this much larger than the face
 OUTER_EYE_CORNERS = 33, 263
+AVX_512 = 13  # OpenCV's CV_CPU_AVX_512F
 
 
 class Square(NamedTuple):
@@ -56,18 +58,14 @@ class Face(NamedTuple):
 
 
 class _Network:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, content: bytes) -> None:
         with _silenced():
-            self._interpreter = Interpreter(model_content=path.read_bytes(), num_threads=1)
+            self._interpreter = Interpreter(model_content=content, num_threads=1)
             self._interpreter.allocate_tensors()
         self._input = self._interpreter.tensor(self._interpreter.get_input_details()[0]["index"])
         self._outputs = [output["index"] for output in self._interpreter.get_output_details()]
 
-    def run(self, image: Image, low: float) -> list[NDArray[np.float32]]:
-        """The network sees the image scaled from `low` to 1."""
-        np.multiply(image, np.float32((1 - low) / 255), out=self._input()[0])
-        if low:
-            self._input()[0] += low
+    def _run(self) -> list[NDArray[np.float32]]:
         self._interpreter.invoke()
         return [self._interpreter.get_tensor(index) for index in self._outputs]
 
@@ -87,12 +85,13 @@ def _silenced() -> Iterator[None]:
 
 class Detector(_Network):
     def __init__(self, folder: Path) -> None:
-        super().__init__(folder / DETECTOR)
+        super().__init__((folder / DETECTOR).read_bytes())
 
     def __call__(self, picture: Picture, area: Square) -> list[Square]:
         """The crops of the faces in an upright `area`."""
         to_picture = area.to_picture(INPUT_PIXELS)
-        pairs, logits = self.run(picture.region(to_picture, INPUT_PIXELS, INPUT_PIXELS), low=-1)
+        self._input()[0] = picture.region(to_picture, INPUT_PIXELS, INPUT_PIXELS) * np.float32(2 / 255) - 1
+        pairs, logits = self._run()
         logits = logits.ravel()
         cells = np.flatnonzero(logits > MIN_DETECTION_LOGIT)
         cells = cells[np.argsort(-logits[cells], kind="stable")]
@@ -122,13 +121,22 @@ def _overlap(centres: NDArray[np.float64], sizes: NDArray[np.float64]) -> NDArra
 
 
 class Mesh(_Network):
-    def __init__(self, folder: Path) -> None:
-        super().__init__(folder / MESH)
+    def __init__(self, folder: Path, fused: bool | None = None) -> None:
+        """By default the first layers are `fused` where the CPU has AVX-512, for which they are written."""
+        content = (folder / MESH).read_bytes()
+        self._fill: Callable[[Image, NDArray[np.float32]], object] = _to_unit_range
+        if cv2.checkHardwareSupport(AVX_512) if fused is None else fused:
+            from affectflow.features.vision.face.fused import FusedLayers
+
+            layers = FusedLayers(content)
+            content, self._fill = layers.rest, layers.run
+        super().__init__(content)
 
     def __call__(self, picture: Picture, square: Square) -> Face | None:
         """The face in a crop, if there is one."""
         to_picture = square.to_picture(INPUT_PIXELS)
-        found, presence = self.run(picture.region(to_picture, INPUT_PIXELS, INPUT_PIXELS), low=0)
+        self._fill(picture.region(to_picture, INPUT_PIXELS, INPUT_PIXELS), self._input()[0])
+        found, presence = self._run()
         if not presence.item() > MIN_PRESENCE_LOGIT:
             return None
         (a, b, x), (c, d, y) = to_picture.tolist()
@@ -142,3 +150,7 @@ class Mesh(_Network):
         across, down, _ = (points[:, OUTER_EYE_CORNERS[1]] - points[:, OUTER_EYE_CORNERS[0]]).tolist()
         side = CROP_SCALE * max(right - left, bottom - top)
         return Face(points.T, Square((left + right) / 2, (top + bottom) / 2, side, math.atan2(down, across)))
+
+
+def _to_unit_range(image: Image, out: NDArray[np.float32]) -> None:
+    np.multiply(image, np.float32(1 / 255), out=out)

@@ -4,7 +4,7 @@ from fractions import Fraction
 import av
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from affectflow.errors import ClipError, MediaError
@@ -129,8 +129,8 @@ def test_video_that_starts_after_the_sound_starts_late(tmp_path):
 def test_a_cut_off_file_keeps_its_times_and_says_so(tmp_path, name):
     noise = np.random.default_rng(0)
     images = [image // 2 + noise.integers(100, size=image.shape, dtype=np.uint8) for image in numbered(100)]
-    settings = {"container_options": {"movflags": "faststart"}} if name == "a.mp4" else {}
-    path = write_video(tmp_path / name, images, options={"bf": "0"}, **settings)
+    extra = {"container_options": {"movflags": "faststart"}} if name == "a.mp4" else {}
+    path = write_video(tmp_path / name, images, options={"bf": "0"}, **extra)
     os.truncate(path, path.stat().st_size // 2)
     numbers, start, end, (problem,) = read(path)
     assert 1.5 < end[-1] < 2.3
@@ -201,3 +201,20 @@ def test_input_past_the_limits_is_refused_before_decoding(tmp_path, decoded):
     with pytest.raises(MediaError, match="too long"):
         read(write_video(tmp_path / "a.mp4", numbered(200), rate=Fraction(1, 10)))
     assert not decoded
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@settings(max_examples=8)
+@given(seed=st.integers(0, 10_000), start=st.sampled_from([0, 9]))
+def test_random_damage_gives_ordered_frames_or_a_clean_error(long_files, kind, seed, start):
+    content = np.fromfile(long_files[kind], np.uint8)
+    random = np.random.default_rng(seed)
+    content[random.integers(len(content), size=30)] = random.integers(256, size=30)
+    path = long_files[kind].with_stem(f"damaged{seed}")
+    content.tofile(path)
+    try:
+        spans = [(picture.start, picture.end) for picture in Video(Media(str(path), start, start + 5), 25)]
+    except ClipError as error:
+        assert "/" not in str(error)
+    else:
+        assert np.all(np.diff([0, *np.ravel(spans), 5]) >= 0)
