@@ -137,6 +137,17 @@ class Corpus:
                 standings[index] = Standing(estimates[index], difference=difference)
         return standings
 
+    def notes(self) -> list[tuple[str, str, str]]:
+        """Each note that training recorded: the methods that it is about, its topic and its text."""
+        methods: dict[tuple[str, str], list[str]] = {}
+        for run in self.runs:
+            for topic, note in run.about.get("notes", {}).items():
+                methods.setdefault((topic, note), []).append(run.run.method)
+        return [
+            ("all methods" if len(names) == len(self.runs) > 1 else ", ".join(names), topic, note)
+            for (topic, note), names in methods.items()
+        ]
+
     def bins(self) -> list[str]:
         """The names of a confusion matrix's rows: classes, points of the scale, or ranges of it."""
         if self.target.classes:

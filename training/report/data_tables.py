@@ -1,6 +1,7 @@
 """The tables that say what the scores rest on: the data, its problems, and the settings."""
 
 import json
+import re
 from collections import Counter
 from collections.abc import Mapping
 from pathlib import PurePosixPath, PureWindowsPath
@@ -13,6 +14,8 @@ from affectflow.training.report.corpus import Corpus
 from affectflow.training.report.tables import Cell, Number, Table
 
 EXAMPLE_IDS = 3
+# A report gets passed around, and an absolute path would give away the user's folders.
+FOLDERS = re.compile(r"""(?<![^\s'"(])(?:/|[A-Za-z]:\\)(?:[^\s/\\]+[/\\])+""")
 
 
 def splits(corpus: Corpus) -> Table:
@@ -129,19 +132,15 @@ def recipe(corpus: Corpus) -> Table:
 
 def corpus_notes(corpus: Corpus) -> Table:
     about = corpus.store.info.corpus
-    rows = [["reader", about.reader], *([topic, note] for topic, note in about.notes.items())]
+    rows = [
+        ["reader", about.reader],
+        *([topic, _without_folders(note)] for topic, note in about.notes.items()),
+    ]
     return Table("notes", f"{corpus.name}: notes on the corpus", "From its reader.", ["Topic", "Note"], rows)
 
 
 def method_notes(corpus: Corpus) -> Table:
-    methods: dict[tuple[str, str], list[str]] = {}
-    for run in corpus.runs:
-        for topic, note in run.about.get("notes", {}).items():
-            methods.setdefault((topic, str(note)), []).append(run.run.method)
-    rows = [
-        ["all" if len(names) == len(corpus.runs) > 1 else ", ".join(names), topic, note]
-        for (topic, note), names in methods.items()
-    ]
+    rows = [[methods, topic, _without_folders(note)] for methods, topic, note in corpus.notes()]
     header = ["Methods", "Topic", "Note"]
     return Table(
         "method-notes", f"{corpus.name}: notes on the methods", "Recorded in training.", header, rows
@@ -196,6 +195,9 @@ def _value(value: Any) -> str:
         return f"[{', '.join(map(_value, value))}]"
     if not isinstance(value, str):
         return json.dumps(value)
-    # A report gets passed around, and a path would give away the user's folders.
     paths = (path for path in (PurePosixPath(value), PureWindowsPath(value)) if path.is_absolute())
     return next((f"…/{path.name}" for path in paths), value)
+
+
+def _without_folders(note: str) -> str:
+    return FOLDERS.sub("…/", note)

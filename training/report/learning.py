@@ -35,8 +35,8 @@ def training_curves(run: Run) -> Picture | None:
     figure, axes = panels(2 * len(phases), 2, (2.7, height), (0.6, 0.3, legend, 0.45), (legend + 0.55, 0.7))
     for (phase, rows), losses, validation in zip(phases, axes[::2], axes[1::2], strict=True):
         is_validation = rows["name"].str.startswith(VALIDATION_PREFIX)
-        _curves(losses, rows[~is_validation], f"{label(str(phase))}: training")
-        _curves(validation, rows[is_validation], f"{label(str(phase))}: validation")
+        _curves(losses, rows[~is_validation], f"Losses ({label(str(phase))})")
+        _curves(validation, rows[is_validation], f"Validation ({label(str(phase))})")
     title = f"{run.corpus}: training of {run.method}"
     return Picture.of(
         figure, f"training-{run.method}", title, "One line for each seed and fold.", for_print=False

@@ -15,7 +15,7 @@ from affectflow.training.report.canvas import (
 )
 from affectflow.training.report.corpus import Corpus
 from affectflow.training.report.matrices import count_matrices, shade_cells
-from affectflow.training.report.score_tables import PROTOCOLS, protocol_title
+from affectflow.training.report.score_tables import protocol_note, protocol_title
 from affectflow.training.report.tables import metric_title
 from affectflow.training.results import FIXED, scale, shown
 
@@ -42,7 +42,7 @@ def heat_map(corpus: Corpus) -> Picture:
         names = methods if panel is axes[0] else []
         panel.set_yticks(range(len(names)), names)
         panel.set(title=metric_title(metric), xlabel="Modalities present")
-    caption = f"{PROTOCOLS[FIXED][1]} Darker is better."
+    caption = f"{protocol_note(corpus, FIXED)} Darker is better."
     return Picture.of(figure, "heat-map", f"{corpus.name}: methods by condition ({FIXED})", caption)
 
 
@@ -64,7 +64,9 @@ def rate_curves(corpus: Corpus, protocol: str) -> Picture:
         panel.set(title=metric_title(metric), xlabel=f"{protocol_title(protocol)} (realised)")
         panel.grid(axis="y")
     axes[-1].legend(lines, methods, loc="upper left", bbox_to_anchor=(1.02, 1), borderpad=0)
-    caption = f"{PROTOCOLS[protocol][1]} Bands, where there are several fits, are one standard deviation."
+    caption = (
+        f"{protocol_note(corpus, protocol)} Bands, where there are several fits, are one standard deviation."
+    )
     return Picture.of(
         figure, f"{protocol}-curves", f"{corpus.name}: scores against missing rate ({protocol})", caption
     )

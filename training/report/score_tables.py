@@ -24,7 +24,13 @@ def protocol_title(protocol: str) -> str:
     return f"{protocol}, {PROTOCOLS[protocol][0]}"
 
 
-def spread_note(corpus: Corpus) -> str:
+def protocol_note(corpus: Corpus, protocol: str) -> str:
+    """Its definition, and how it applied to each method: P4 is milder on stored text vectors."""
+    applied = [f"For {methods}: {note}" for methods, topic, note in corpus.notes() if topic == protocol]
+    return " ".join([PROTOCOLS[protocol][1], *applied])
+
+
+def _spread_note(corpus: Corpus) -> str:
     seeds = sorted({len({seed for seed, _ in run.fits}) for run in corpus.runs})
     folds = len(corpus.tested)
     if seeds == [1] and folds == 1:
@@ -41,7 +47,7 @@ def _bootstrap_note(corpus: Corpus) -> str:
 
 
 def _by_method(corpus: Corpus, name: str, title: str, note: str, columns: dict[str, list[Standing]]) -> Table:
-    notes = [note, spread_note(corpus)]
+    notes = [note, _spread_note(corpus)]
     if len(corpus.runs) > 1:
         notes.append(
             f"Bold is the best; {CLOSE_MARK} marks a difference from it whose {CONFIDENCE:.0%} interval "
@@ -57,7 +63,7 @@ def all_metrics(corpus: Corpus, view: str, name: str, title: str, note: str = ""
 
 
 def by_condition(corpus: Corpus, protocol: str, metric: str) -> Table:
-    note = PROTOCOLS[protocol][1]
+    note = protocol_note(corpus, protocol)
     if protocol == FIXED:
         titles = [condition.name.upper() for condition in corpus.protocols[protocol]]
     else:

@@ -14,7 +14,7 @@ from affectflow.training.results import scale
 CLOSE_MARK = "†"
 FORMULA_STARTS = tuple("=+-@＝＋－＠")
 WRAPPED_ABOVE = 40  # characters in a cell; LaTeX then gives its column a fixed width
-FLOATING_UP_TO = 35  # rows; a longer LaTeX table breaks across pages
+FLOATING_UP_TO = 35  # rows; a longer LaTeX table, or one of prose, breaks across pages
 LATEX_CHARACTER_WIDTH = 0.012  # of a line, in a small font
 LATEX_ESCAPES = str.maketrans(
     {
@@ -158,11 +158,17 @@ def _latex_number(text: str) -> str:
     return _latex(text).replace("-", "$-$").replace(" ± ", r"\,$\pm$\,")
 
 
+def _latex_title(title: str) -> str:
+    """A unit goes under its name, which keeps the column narrow."""
+    name, bracket, unit = _latex(title).partition(" (")
+    return f"\\shortstack[r]{{{name}\\\\({unit}}}" if bracket else name
+
+
 def to_latex(table: Table, label: str) -> str:
     """For `\\input`. It needs the packages booktabs, graphicx and longtable."""
     numeric = table.numeric
     lines = [
-        [_latex(title) for title in table.header],
+        [_latex_title(title) for title in table.header],
         *(
             [
                 _marked(
@@ -187,12 +193,16 @@ def to_latex(table: Table, label: str) -> str:
     )
     caption = f"\\caption{{{_latex(table.title)}. {_latex(table.caption)}}}\\label{{tab:{label}}}"
     top = [r"\toprule", header, r"\midrule"]
-    if len(body) > FLOATING_UP_TO:
-        begin = [r"{\footnotesize", f"\\begin{{longtable}}{{{columns}}}", caption + r" \\"]
+    if len(body) > FLOATING_UP_TO or any(wrapped):
+        begin = [
+            r"{\footnotesize\setlength{\tabcolsep}{3pt}",
+            f"\\begin{{longtable}}{{{columns}}}",
+            caption + r" \\",
+        ]
         begin += [*top, r"\endfirsthead", *top, r"\endhead"]
         end = [r"\end{longtable}}"]
     else:
-        begin = [r"\begin{table}[htbp]", r"\centering\small", caption]
+        begin = [r"\begin{table}[htbp]", r"\centering\small", caption, r"\smallskip"]
         begin += [r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"]
         begin += [f"\\begin{{tabular}}{{{columns}}}", *top]
         end = [r"\end{tabular}}", r"\end{table}"]

@@ -1,3 +1,4 @@
+import time
 from dataclasses import replace
 
 import numpy as np
@@ -29,9 +30,10 @@ def runs(tmp_path_factory):
     cells = {"u1": ("middling", 0.3), "u2": ("unjudged", None), "u3": ("worst", 0.1)}
     store = build_store(folder / "films", folds=2, problems=PROBLEMS, cells=cells, notes={"layout": "flat"})
     rates = {"P3": (0, 0.3, 0.7)}
+    notes = {"anchors": f"from a text model in {folder}/bert", "P3": "Milder here."}
     poor, good = (made_up_predictions(store, noise, (0, 1), rates=rates) for noise in (2.0, 0.5))
     return [
-        build_run(folder / "poor", store, "poor", poor, {"anchors": "from a text model"}),
+        build_run(folder / "poor", store, "poor", poor, notes),
         build_run(folder / "good", store, "good", good, phases=["main"], generated=True),
     ]
 
@@ -72,6 +74,7 @@ def test_a_rate_is_shown_with_its_protocol_and_what_was_realised(report):
     assert "0.7 (0.67)" in table(report, "films-P3-mae")
     figure = (report / "figures" / "films-P3-curves.svg").read_text()
     assert "P3, slot rate" in figure and "(0.67)" in figure
+    assert "For poor: Milder here." in (report / "tables" / "films-P3-mae.tex").read_text()
 
 
 def test_problems_are_counted_by_their_text_before_the_colon(report):
@@ -95,7 +98,7 @@ def test_the_page_has_every_figure_and_note(report):
     page = (report / "index.html").read_text()
     for figure in ("heat-map", "P3-curves", "confusion", "training-good", "labels-good"):
         assert f'id="figure-films-{figure}"' in page
-    assert "from a text model" in page and "flat" in page and "my_audio" in page
+    assert "from a text model in …/bert" in page and "flat" in page and "my_audio" in page
 
 
 def test_a_second_report_is_the_same_bytes_with_no_path_and_no_stale_table(runs, report, tmp_path):
@@ -146,3 +149,19 @@ def test_results_of_other_rows_or_labels_are_refused(runs, tmp_path, change, mes
     run = build_run(tmp_path / "stale", build_store(tmp_path / "films"), "stale", stale)
     with pytest.raises(AffectflowError, match=message):
         write_report([runs[0], replace(run, store=runs[0].store)], tmp_path)
+
+
+@pytest.mark.long
+def test_thirteen_methods_are_ranked_at_the_size_of_mosei_under_every_protocol(tmp_path):
+    store = build_store(tmp_path / "large", rows=2 * 4659, speakers=2 * 676)
+    counts = {"P2-single": 6, "P2-multiple": 6, "P3": 8, "P4": 10}
+    rates = {protocol: np.arange(count) / 10 for protocol, count in counts.items()}
+    runs = []
+    for index in range(13):
+        predictions = made_up_predictions(store, 0.5 + index / 20, range(3), rates=rates, rng_seed=index)
+        runs.append(build_run(tmp_path / f"m{index}", store, f"m{index}", predictions, phases=["train"]))
+    started = time.process_time()
+    write_report(runs, tmp_path)
+    print(f"report of 13 methods, 3 seeds, 37 conditions: {time.process_time() - started:.1f} CPU s")
+    assert table(tmp_path, "large-P4-mae")["Mean"].is_monotonic_increasing
+    assert (table(tmp_path, "large-differences")["MAE, complete low"][1:] > 0).all()
