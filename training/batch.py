@@ -79,6 +79,11 @@ class Stream:
         extra = steps - self.mask.shape[1]
         return Stream(pad(self.values, (0, 0, 0, extra)), pad(self.mask, (0, extra))) if extra else self
 
+    def compact(self) -> "Stream":
+        """With each row's valid steps moved to its front."""
+        front = torch.arange(self.mask.shape[1], device=self.mask.device) < self.mask.sum(1, keepdim=True)
+        return Stream(self.values, front).unpack(self.packed())
+
     def or_zeros(self, steps: int) -> "Stream":
         """Absent rows become a zero input of a fixed length, which gives nothing away."""
         wide = self.resized(max(steps, self.mask.shape[1]))

@@ -1,13 +1,13 @@
 """A model's outputs under conditions. K is the number of outputs."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
 from affectflow.errors import AffectflowError
-from affectflow.training.batch import Flags
+from affectflow.training.batch import Batch, Flags
 from affectflow.training.data import Feed
 from affectflow.training.lengths import within_budget
 from affectflow.training.masks import Erasure, subset_numbers, subsets
@@ -18,7 +18,13 @@ Outputs = NDArray[np.float32]
 
 
 @torch.inference_mode()
-def run_subsets(model: Method, feed: Feed, keeps: Flags, erasure: Erasure | None = None) -> Outputs:
+def run_subsets(
+    model: Method,
+    feed: Feed,
+    keeps: Flags,
+    erasure: Erasure | None = None,
+    forward: Callable[[Batch], torch.Tensor] | None = None,
+) -> Outputs:
     """[subsets, rows, K] for `keeps` [subsets, M]. A row that shows nothing gets the training prior."""
     model.eval()
     outputs = np.tile(np.array(model.spec.labels.prior, np.float32), (len(keeps), len(feed), 1))
@@ -31,7 +37,8 @@ def run_subsets(model: Method, feed: Feed, keeps: Flags, erasure: Erasure | None
         for group in within_budget(feed.lengths(with_text | ~is_text).sum(1), model.steps_per_pass):
             for number in numbers:
                 if len(places := group[shows[number][group]]):
-                    outputs[number, places] = model(feed.batch(places, keeps[number], erasure)).cpu().numpy()
+                    batch = feed.batch(places, keeps[number], erasure)
+                    outputs[number, places] = (forward or model)(batch).cpu().numpy()
     if feed.source.tokens:
         feed.source.tokens.forget()
     if not np.isfinite(outputs).all():

@@ -138,18 +138,23 @@ class Experiment:
         )
 
     def _generated(self, model: Method, train_rows: Rows) -> list[pd.DataFrame]:
-        return [
-            pd.DataFrame(
-                {
+        """Where labels are classes, the score of each row's own class is given, and its truth is 1."""
+        coding, tables = model.spec.labels, []
+        for modality, (places, labels) in model.generated_labels().items():
+            if len(rows := train_rows[places.cpu().numpy()]):
+                truth, outputs = self._labels_of(rows), labels.double().cpu().numpy()
+                if coding.classes:
+                    truth, generated = [1.0] * len(rows), outputs[np.arange(len(rows)), coding.encode(truth)]
+                else:
+                    generated = coding.decode(outputs)
+                columns = {
                     "id": self._ids_of(rows),
                     "modality": modality,
-                    "truth": self._labels_of(rows),
-                    "generated": model.spec.labels.decode(outputs.cpu().numpy()),
+                    "truth": truth,
+                    "generated": generated,
                 }
-            )
-            for modality, (places, outputs) in model.generated_labels().items()
-            if len(rows := train_rows[places.cpu().numpy()])
-        ]
+                tables.append(pd.DataFrame(columns))
+        return tables
 
     def _ids_of(self, rows: Rows) -> list[str]:
         return [self.store.ids[row] for row in rows]

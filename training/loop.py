@@ -62,7 +62,7 @@ def _run_phase(
         values = _run_epoch(model, phase, epoch, optimisers, train, generator, reporter)
         if not math.isfinite(values["train_loss"]):
             raise AffectflowError(
-                f"The loss is not finite in epoch {epoch} of the phase '{phase.name}'. Lower the learning rate."
+                f"The loss is not finite in epoch {epoch} of phase '{phase.name}'. Lower the learning rate."
             )
         name, value, rank = _validate(model, phase, valid)
         yield from (Point(phase.name, epoch, *item) for item in {**values, name: value}.items())
@@ -157,7 +157,7 @@ def _validate(model: Method, phase: Phase, valid: Part) -> tuple[str, float, tup
     """The criterion's name and value, and a rank in which lower is better and the loss breaks ties."""
     keeps = subsets(len(model.spec.modalities))
     keeps = {"complete": keeps[-1:], "incomplete": keeps[:-1], "all": keeps}[phase.validate_on]
-    outputs = np.concatenate(run_subsets(model, valid.feed, keeps))
+    outputs = np.concatenate(run_subsets(model, valid.feed, keeps, forward=phase.forward))
     labels = valid.labels.cpu().repeat(len(keeps))
     loss, coding = float(task_loss(torch.from_numpy(outputs), labels)), model.spec.labels
     if not coding.classes:

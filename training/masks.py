@@ -40,24 +40,25 @@ def subset_numbers(flags: Flags) -> Rows:
     return flags @ (1 << np.arange(flags.shape[1])) - 1
 
 
-def incomplete(available: Flags, draws: Draws, single: bool = False) -> Flags:
-    """A uniform choice among each row's smaller non-empty subsets. A row with one modality keeps it.
+def choose_subsets(available: Flags, draws: Draws, losing: Sequence[int]) -> Flags:
+    """For each row, a uniform choice among the non-empty subsets that are smaller by a number in `losing`.
 
-    With `single`, exactly one modality goes.
+    A row that has no such subset stays as it is.
     """
     options = subsets(available.shape[1])
     lost = available.sum(1)[:, None] - options.sum(1)
-    allowed = (options <= available[:, None]).all(2) & (lost == 1 if single else lost > 0)
+    allowed = (options <= available[:, None]).all(2) & np.isin(lost, losing)
     choice = (allowed.cumsum(1) > (draws * allowed.sum(1))[:, None]).argmax(1)
     return np.where(allowed.any(1)[:, None], options[choice], available)
 
 
 def damage_rows(available: Flags, rate: float, draws: Draws, variant: Literal["single", "multiple"]) -> Flags:
-    """P2: exactly round(rate × rows) rows lose something, if so many have two modalities. Draws: [rows, 2]."""
+    """P2: round(rate × rows) rows lose something, if so many have two modalities. Draws: [rows, 2]."""
     candidates = np.flatnonzero(available.sum(1) > 1)
     chosen = candidates[np.argsort(draws[candidates, 0])[: round(rate * len(available))]]
     shown = available.copy()
-    shown[chosen] = incomplete(available[chosen], draws[chosen, 1], variant == "single")
+    losing = [1] if variant == "single" else range(1, available.shape[1])
+    shown[chosen] = choose_subsets(available[chosen], draws[chosen, 1], losing)
     return shown
 
 

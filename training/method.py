@@ -106,6 +106,8 @@ class Phase:
     """A loss compares the rows of a batch, so the loop may not regroup them by length."""
     trains_teacher: bool = False
     """A teacher sees complete rows: neither modality dropout nor step erasure applies."""
+    forward: Callable[[Batch], Tensor] | None = None
+    """What is validated, where that is not yet the method's own `forward`."""
 
 
 class Teacher:
@@ -170,5 +172,5 @@ class Method(nn.Module):
         )
 
     def generated_labels(self) -> dict[Modality, tuple[Tensor, Tensor]]:
-        """Labels that the method made: per modality, positions among the training rows and outputs."""
+        """Labels that the method made: per modality, positions among the training rows and outputs [N, K]."""
         return {}

@@ -84,7 +84,8 @@ def _cards(model_dir: Path) -> dict[Path, checkpoint.Card]:
 def _check_features(recipe: StoreInfo, info: StoreInfo) -> None:
     if tuple(info.streams) != tuple(recipe.streams):
         raise AffectflowError(
-            f"The model was trained on {', '.join(recipe.streams)}, but the store has {', '.join(info.streams)}."
+            f"The model was trained on {', '.join(recipe.streams)}, "
+            f"but the store has {', '.join(info.streams)}."
         )
     for modality, trained in recipe.streams.items():
         given = info.streams[modality]

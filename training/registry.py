@@ -12,6 +12,17 @@ METHODS: "Registry[Method]" = Registry(
     "affectflow.training.method:Method",
     {
         "self_mm": "affectflow.training.methods.self_mm:SelfMM",
+        "mmin": "affectflow.training.methods.mmin:MMIN",
+        "if_mmin": "affectflow.training.methods.if_mmin:IFMMIN",
+        "tate": "affectflow.training.methods.tate:TATE",
+        "emmr": "affectflow.training.methods.emmr:EMMR",
+        "ctfn": "affectflow.training.methods.ctfn:CTFN",
+        "missmodal": "affectflow.training.methods.missmodal:MissModal",
+        "mran": "affectflow.training.methods.mran:MRAN",
         "late_fusion": "affectflow.training.methods.late_fusion:LateFusion",
+        "tfn": "affectflow.training.methods.tfn:TFN",
+        "lmf": "affectflow.training.methods.lmf:LMF",
+        "mult": "affectflow.training.methods.mult:MulT",
+        "misa": "affectflow.training.methods.misa:MISA",
     },
 )

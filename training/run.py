@@ -102,7 +102,7 @@ def _finish(experiment: Experiment, seed: int, fold: int, resume_dir: Path, repo
 
 
 def _write_curves(folder: Path, history: pd.DataFrame) -> None:
-    # dvclive's `Live` would open the git repository and post to Studio if it finds a token; its writer does not.
+    # `Live` would open the git repository, and post to Studio if it found a token. Its writer does neither.
     from dvclive.plots import Metric
 
     shutil.rmtree(folder, ignore_errors=True)

@@ -10,7 +10,7 @@ from affectflow.store.aligned import AlignedRow, Steps, write_aligned
 from affectflow.store.frames import write_frames
 from affectflow.store.info import CorpusInfo, StoreInfo, StreamInfo
 from affectflow.store.layout import Layout
-from affectflow.store.tables import write_folds, write_problems
+from affectflow.store.tables import read_table, write_folds, write_problems
 
 SCORE = Target("sentiment", bounds=(-3.0, 3.0))
 CLASSES = Target("sentiment", classes=("negative", "neutral", "positive"))
@@ -134,3 +134,23 @@ def write_text_model(folder, architecture="bert", positions=16):
     torch.manual_seed(0)
     AutoModel.from_config(config).save_pretrained(folder)
     return folder
+
+
+def write_glove(path, width=5):
+    """Random vectors for the classes' names, after a line that is no concern of ours."""
+    generator = np.random.default_rng(0)
+    lines = [" ".join([word, *map(str, generator.normal(size=width))]) for word in ("the", *CLASSES.classes)]
+    path.write_text("\n".join(lines) + "\n")
+    return path
+
+
+def train_into(folder, store, kind, options=None, **settings):
+    """Run the training stage with `models`, `results` and `resume` under `folder`. Gives the predictions."""
+    from affectflow.training.run import train
+    from affectflow.training.settings import TrainSettings
+
+    folders = {"model_dir": "models", "results_dir": "results", "resume_dir": "resume"}
+    train(
+        store, kind, options or {}, TrainSettings(**settings), **{k: folder / v for k, v in folders.items()}
+    )
+    return read_table(folder / "results" / "predictions.parquet")

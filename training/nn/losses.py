@@ -1,7 +1,8 @@
 """Losses and divergences."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from itertools import combinations
 from typing import Literal
 
 import torch
@@ -16,11 +17,11 @@ CMD_MOMENTS = 5
 EXCLUDED_LOGIT = -1e4  # has no share in a softmax, yet stays finite in a difference
 
 
-def task_loss(outputs: Tensor, labels: Tensor, reduction: str = "mean") -> Tensor:
+def task_loss(outputs: Tensor, labels: Tensor) -> Tensor:
     """L1 for scores and cross-entropy for classes. Outputs are [B, K]."""
     if labels.is_floating_point():
-        return functional.l1_loss(outputs[:, 0], labels, reduction=reduction)
-    return functional.cross_entropy(outputs, labels, reduction=reduction)
+        return functional.l1_loss(outputs[:, 0], labels)
+    return functional.cross_entropy(outputs, labels)
 
 
 def as_classes(labels: Tensor) -> Tensor:
@@ -59,6 +60,15 @@ def central_moment_discrepancy(first: Tensor, second: Tensor) -> Tensor:
         return first.sum() * 0
     # `vector_norm` has a zero gradient at zero, where a square root's is not finite.
     return torch.linalg.vector_norm(_moments(first) - _moments(second), dim=1).sum()
+
+
+def pairwise_discrepancy(vectors: Sequence[Tensor], present: Tensor) -> Tensor:
+    """The mean CMD between the modalities' vectors [B, D], each pair over the rows that have both."""
+    pairs = combinations(zip(vectors, present.unbind(1), strict=True), 2)
+    terms = (
+        central_moment_discrepancy(x[has_x & has_y], y[has_x & has_y]) for (x, has_x), (y, has_y) in pairs
+    )
+    return mean_of(terms, present)
 
 
 def _moments(vectors: Tensor) -> Tensor:
