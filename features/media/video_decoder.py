@@ -45,7 +45,10 @@ class Decoder:
 
     def _open(self) -> None:
         with ExitStack() as stack:
-            self.container = stack.enter_context(open_media(Media(self._path)))
+            try:
+                self.container = stack.enter_context(open_media(Media(self._path)))
+            except av.error.MemoryError:  # FFmpeg's answer to a damaged header with an absurd table size
+                raise MediaError("media file is unreadable: its header is damaged") from None
             self._stream = _video_stream(self.container)
             self.resources = stack.pop_all()
         self._zero = origin(self.container)
@@ -75,10 +78,17 @@ class Decoder:
 
     def frame_edges(self) -> list[float]:
         """When each frame of the file starts, and the last one ends. This decodes nothing."""
-        packets = (packet for packet in self.container.demux(self._stream) if packet.size)
+        packets = (packet for packet in self._packets() if packet.size)
         stamps = [self._packet_stamp(packet) for packet in packets if not packet.is_discard]
         times = sorted(stamp * self._tick - self._zero for stamp in stamps if stamp is not None)
         return [*times, times[-1] + self._period] if times else []
+
+    def _packets(self) -> Iterator[av.Packet]:
+        for packet in self.container.demux(self._stream):
+            yield packet
+            # This one empties the decoder. After it, PyAV fails if damage has made up a stream.
+            if not packet.size and packet.dts is None and packet.pos is None:
+                return
 
     def _packet_stamp(self, packet: av.Packet) -> int | None:
         return packet.dts if self._counted else packet.pts
@@ -117,7 +127,7 @@ class Decoder:
         codec = self._stream.codec_context
         last: Decoded | None = None
         breaks: list[float] = []  # the times of what was broken since the last key frame
-        for packet in self.container.demux(self._stream):
+        for packet in self._packets():
             try:
                 frames, broken = packet.decode(), packet.is_corrupt
             except av.FFmpegError as error:
