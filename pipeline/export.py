@@ -65,7 +65,7 @@ def export_pickle(store: Store, out: Path, fold: int = 0, max_tokens: int = BERT
         _PortablePickler(file, protocol=5).dump(content)
     sizes = ", ".join(f"{len(rows[split]):,} {split}" for split in SPLITS)
     return [
-        f"Wrote {out} ({out.stat().st_size / 1e6:,.0f} MB): {sizes} rows.",
+        f"Rows: {sizes}, in {out.stat().st_size / 1e6:,.0f} MB.",
         f"Rows are padded to {length} tokens of {TOKENIZER}.",
         *_notes(store, fold, tokens, max_tokens),
     ]

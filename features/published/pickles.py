@@ -101,7 +101,7 @@ class FeaturePickle:
             weights, doubts = _word_weights(part, row, modality, words, valid)
             slots = np.arange(len(values), dtype=np.float64)
             return source.Rows(values, slots, slots + 1, valid, weights, doubts)
-        span = _live_span(part, row, modality, valid)
+        span = _filled_span(valid) if self.aligned else _live_span(part, row, modality, valid)
         if span.start == span.stop:
             raise ClipError("the published features are all zero")
         edges = np.linspace(0, self._duration(part, row), span.stop - span.start + 1)
@@ -131,15 +131,18 @@ def _check(part: Part, where: str) -> None:
             raise AffectflowError(f"{where}: '{key}' does not have one value for each of the {count} ids.")
 
 
+def _filled_span(filled: NDArray[np.bool_]) -> slice:
+    steps = np.flatnonzero(filled)
+    return slice(steps[0], steps[-1] + 1) if len(steps) else slice(0, 0)
+
+
 def _live_span(part: Part, row: int, modality: str, filled: NDArray[np.bool_]) -> slice:
     """The steps that are not padding, which some releases put first."""
-    steps = np.flatnonzero(filled)
-    if not len(steps):
-        return slice(0, 0)
-    if f"{modality}_lengths" not in part:
-        return slice(steps[0], steps[-1] + 1)
+    span = _filled_span(filled)
+    if not span.stop or f"{modality}_lengths" not in part:
+        return span
     length = min(int(part[f"{modality}_lengths"][row]), len(filled))
-    padded_first = steps[-1] >= length and steps[0] >= len(filled) - length
+    padded_first = span.stop > length and span.start >= len(filled) - length
     return slice(len(filled) - length, len(filled)) if padded_first else slice(0, length)
 
 

@@ -54,10 +54,17 @@ def _scalar(dtype: _Dtype, data: Any) -> Any:
     return value if dtype.dtype.kind == "f" else value.item()
 
 
+def _from_buffer(data: Any, dtype: _Dtype, shape: Any, order: str, axes: Any = None) -> _Array:
+    stand_in = _Array(shape, dtype, data, order)
+    if axes is not None:
+        stand_in.array = stand_in.array.transpose(axes)
+    return stand_in
+
+
 _NUMPY = {
     "multiarray._reconstruct": lambda *_: _Array(),
     "multiarray.scalar": _scalar,
-    "numeric._frombuffer": lambda data, dtype, shape, order: _Array(shape, dtype, data, order),
+    "numeric._frombuffer": _from_buffer,
 }
 ADMITTED: dict[str, Any] = {
     **{f"numpy.{core}.{name}": stand_in for core in ("core", "_core") for name, stand_in in _NUMPY.items()},

@@ -19,7 +19,7 @@ T = TypeVar("T")
 SEPARATORS = ",;\t|"
 MAX_TITLE_ROWS = 30
 # Not str.strip's set, which includes U+0085: old MELD files use that for an ellipsis.
-PADDING = " \t\r\n\xa0\u200b\u202f\ufeff\x1a"
+PADDING = " \t\r\n\xa0\u200b\u202f\ufeff\x1a\x00"
 NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?", re.ASCII)
 THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}")
 CLOCK = re.compile(r"(?:(\d+):)?(\d+):([0-5]?\d(?:[.,]\d*)?)")

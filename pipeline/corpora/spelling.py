@@ -30,6 +30,7 @@ def as_written(text: str) -> str:
     >>> as_written("ITS LONG AND I DIDNT CARE FOR ITS ENDING")
     "It's long and I didn't care for its ending"
     """
+    text = " ".join(text.split())
     if not (text.isupper() or text.islower()):
         return text
     lower = text.lower()

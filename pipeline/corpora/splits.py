@@ -33,12 +33,13 @@ class Folds:
 
 def grouped(rows: Sequence[Utterance], count: int) -> Folds:
     """Folds in which every row is tested once, and no speaker, else no recording, is in two parts."""
-    needed = max(count, len(SPLITS))
+    # Of two folds, each trains and validates on the other's test part, so that needs two groups.
+    needed = 4 if count == 2 else count
     groups, apart = _groups(rows, needed)
     if len(groups) < needed:
         raise AffectflowError(
             f"{count} grouped folds need at least {needed} {_noun(apart)}, and there are {len(groups)}."
-            + (" Lower `folds`." if len(groups) >= len(SPLITS) else "")
+            + (f" Set `folds: {len(groups)}`." if len(groups) >= len(SPLITS) else "")
         )
     return Folds(_deal(groups, count), apart, f"{count} folds that keep {_noun(apart)} apart")
 
@@ -164,6 +165,8 @@ def _deal(groups: Sequence[Group], count: int) -> list[dict[str, Split]]:
         lightest = sizes.index(min(sizes))
         piles[lightest].append(group)
         sizes[lightest] += len(group)
+    if count == 2 and len(fewer := min(piles, key=len)) == 1:
+        fewer.append(max(piles, key=len).pop())
     folds = []
     for number, test in enumerate(piles):
         rest = [g for pile in piles[number + 1 :] + piles[:number] for g in sorted(pile, key=_shuffled)]

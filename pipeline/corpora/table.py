@@ -9,6 +9,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Literal
+from unicodedata import normalize
 
 from pydantic import field_validator
 
@@ -147,12 +148,12 @@ def _media_path(row: Row) -> Path | None:
 
 
 def _one_spelling(names: Sequence[str]) -> list[str]:
-    """Names that differ only in case or spacing are one name, spelt the commonest way."""
-    spaced = [" ".join(name.split()) for name in names]
+    """Names that differ only in case, spacing, Unicode form or a final stop are spelt the commonest way."""
+    keys = {name: " ".join(normalize("NFKC", name).casefold().rstrip(".").split()) for name in set(names)}
     usual: dict[str, str] = {}
-    for name, _ in Counter(spaced).most_common():
-        usual.setdefault(name.casefold(), name)
-    return [usual[name.casefold()] for name in spaced]
+    for name, _ in Counter(names).most_common():
+        usual.setdefault(keys[name], name)
+    return [usual[keys[name]] for name in names]
 
 
 def _own_split(sheet: Sheet, rows: Sequence[Utterance]) -> splits.Folds | None:

@@ -1,0 +1,127 @@
+"""Every corpus, in every layout, from its own files to a trained model."""
+
+import numpy as np
+import pytest
+from sklearn.metrics import f1_score
+
+from affectflow import open_store
+from affectflow.records import MODALITIES
+from affectflow.store.tables import read_table
+from tests.builders import corpora
+from tests.builders.corpora_features import csd_folder, mmsa_content, write_pickle
+from tests.builders.store import write_text_model
+from tests.builders.workspace import affectflow, make_workspace, set_params
+
+# Per corpus: how to build it, its options, and its rows in all and in the test parts.
+LAYOUTS = {
+    "mosi_cmu": (corpora.mosi_cmu, {"reader": "mosi", "max_missing": 0.2}, 9, 2),
+    "mosi_mmsa": (lambda root: corpora.mmsa(root, corpora.MOSI_VIDEOS), {"reader": "mosi"}, 8, 2),
+    "mosei_cmu": (corpora.mosei_cmu, {"reader": "mosei", "splits": "../mosei_cmu/folds.py"}, 10, 2),
+    "mosei_mmsa": (lambda root: corpora.mmsa(root, corpora.MOSEI_VIDEOS), {"reader": "mosei"}, 8, 2),
+    "iemocap": (corpora.iemocap, {"reader": "iemocap", "folds": 5}, 20, 20),
+    "meld": (corpora.meld, {"reader": "meld", "max_missing": 0.3}, 9, 3),
+    "msp_improv": (corpora.msp_improv, {"reader": "msp_improv", "folds": 6}, 25, 25),
+}
+QUICK_METHOD = {"methods": {"late_fusion": {"kind": "late_fusion", "epochs": 1}}}
+SEMITONE_ORIGIN_HZ = 27.5
+
+
+def predictions_of(workspace, corpus):
+    predictions = read_table(workspace / "results" / corpus / "late_fusion" / "predictions.parquet")
+    return predictions[predictions.condition == max(predictions.condition, key=is_complete)]
+
+
+def is_complete(condition):
+    return len(condition) if set(condition) <= set("avt") else 0
+
+
+@pytest.fixture(scope="module")
+def workspace(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("corpora")
+    entries = {
+        name: {**options, "root": str(build(folder / name))} for name, (build, options, *_) in LAYOUTS.items()
+    }
+    params = {
+        "corpora": entries,
+        "extractors.bert.model": str(write_text_model(folder / "bert")),
+        **QUICK_METHOD,
+    }
+    workspace = make_workspace(folder / "ws", "--method", "late_fusion", params=params)
+    affectflow(workspace, "run")
+    return workspace
+
+
+@pytest.mark.parametrize("corpus", LAYOUTS)
+def test_raw_files_become_a_store_and_a_trained_model(workspace, corpus):
+    store = open_store(workspace / "data" / corpus)
+    assert (len(store), predictions_of(workspace, corpus).id.nunique()) == LAYOUTS[corpus][2:]
+    for modality in MODALITIES:
+        assert store.stream(modality).valid.mean() > 0.6
+    models = list((workspace / "models" / corpus / "late_fusion").glob("seed*/*.safetensors"))
+    assert len({model.parent for model in models}) == len(store.folds)
+
+
+def test_iemocap_is_read_from_the_speakers_half_and_the_turns_span(workspace):
+    store = open_store(workspace / "data" / "iemocap")
+    faces, voices = store.stream("vision", "frames"), store.stream("audio", "frames")
+    roll = store.names("vision", "frames").index("head_roll")
+    pitch = next(n for n, name in enumerate(store.names("audio", "frames")) if name.startswith("F0semitone"))
+    for row, id_ in enumerate(store.ids):
+        # The listener's head is upright, and so is the speaker's in the frames before and after the turn.
+        tilts = np.degrees(np.abs(faces[row].values[:, roll]))
+        assert tilts == pytest.approx([corpora.IEMOCAP_TILT] * 12, abs=6)
+        hertz = SEMITONE_ORIGIN_HZ * 2 ** (voices[row].values[:, pitch] / 12)
+        assert np.mean(np.isclose(hertz, corpora.IEMOCAP_PITCH[id_[-4]], rtol=0.05)) > 0.9
+    assert (store.column("aligner")[0], store.column("word_start")[0]) == ("corpus", [0.19, 0.5])
+
+
+def test_a_mosei_segment_has_its_own_face_and_words_that_fit_its_sound(workspace):
+    store = open_store(workspace / "data" / "mosei_cmu")
+    smile = next(n for n, name in enumerate(store.names("vision")) if "smile" in name)
+    faces = store.stream("vision")
+    assert faces[0].values[:, smile].max() < faces[1].values[:, smile].min()
+    assert set(store.column("aligner")) == {"hmm"}
+    assert set(store.column("disgust")) == {3.0}
+
+
+def test_melds_corrupt_and_absent_clips_keep_their_text(workspace):
+    store = open_store(workspace / "data" / "meld")
+    reasons = store.problems().query("modality == 'audio'").groupby("id").reason.sum()
+    assert "unreadable" in reasons["train_dia0_utt2"]
+    assert "absent" in reasons["dev_dia0_utt2"]
+    assert store.stream("text").valid.all()
+
+
+def test_published_features_become_a_trained_model_and_survive_an_export(tmp_path):
+    pickle = write_pickle(tmp_path / "unaligned.pkl", mmsa_content(aligned=False))
+    roots = ["--corpus", f"csd={csd_folder(tmp_path / 'sdk')}", "--corpus", f"mmsa_pickle={pickle}"]
+    workspace = make_workspace(tmp_path / "ws", *roots, "--method", "late_fusion", params=QUICK_METHOD)
+    affectflow(workspace, "run")
+    assert len(predictions_of(workspace, "csd")) == len(predictions_of(workspace, "mmsa_pickle")) == 2
+
+    affectflow(workspace, "export", "csd", "out.pkl")
+    set_params(workspace, {"corpora": {"back": {"reader": "mmsa_pickle", "root": "out.pkl"}}})
+    affectflow(workspace, "run", "align")
+    before, after = (open_store(workspace / "data" / name) for name in ("csd", "back"))
+    assert (before.ids, before.column("words")) == (after.ids, after.column("words"))
+    for modality in MODALITIES:
+        np.testing.assert_array_equal(before.stream(modality).values, after.stream(modality).values)
+
+
+@pytest.mark.long
+def test_real_meld_builds_with_no_nan_and_its_text_reaches_a_weighted_f1_of_58(tmp_path, real_data):
+    arguments = ["--corpus", f"meld={real_data / 'meld'}", "--method", "late_fusion"]
+    workspace = make_workspace(tmp_path / "ws", *arguments, params={"corpora.meld.max_missing": 1.0})
+    affectflow(workspace, "run", "align")
+    store = open_store(workspace / "data" / "meld")
+    assert [len(store.rows(split)) for split in ("train", "valid", "test")] == [9989, 1109, 2610]
+    assert all(np.isfinite(store.stream(modality).values).all() for modality in MODALITIES)
+    audio = store.stream("audio")
+    assert sum(audio[row].valid.any() for row in range(len(store))) == 22
+
+    set_params(workspace, {"streams.audio": "none", "streams.vision": "none"})
+    affectflow(workspace, "run")
+    predictions = predictions_of(workspace, "meld")
+    score = f1_score(predictions.truth, predictions.prediction, average="weighted")
+    print(f"MELD, text only, late_fusion: weighted F1 {score:.4f}")
+    assert score >= 0.58
