@@ -72,15 +72,15 @@ class Whisper(Extractor):
         sound = read_audio(clip.audio)
         texts, problems = [], list(sound.problems)
         for piece in split_at_pauses(sound.samples):
-            text, looped = self._transcribe(piece) if piece.any() else ("", False)
+            text, doubt = self._transcribe(piece) if piece.any() else ("", None)
             texts += text.split()
-            if looped:
-                problems.append(self.problem("suspect", "speech recognition repeated itself"))
+            if doubt:
+                problems.append(self.problem("suspect", doubt))
         frames = Frames.empty(self.names, *dict.fromkeys(problems))
         return replace(frames, info={"text": " ".join(texts)})
 
-    def _transcribe(self, samples: NDArray[np.float32]) -> tuple[str, bool]:
-        """The text of up to 30 s, and whether the decoder had to be kept from looping."""
+    def _transcribe(self, samples: NDArray[np.float32]) -> tuple[str, str | None]:
+        """The text of up to 30 s, and any reason to doubt it."""
         import torch
 
         from affectflow.features.audio.pitch import track_pitch
@@ -92,14 +92,16 @@ class Whisper(Extractor):
             doubtful = self._no_speech_probability(heard) > NO_SPEECH_PROBABILITY
             # In silence Whisper writes a word or two with confidence, which the paper's test lets through.
             if doubtful and not track_pitch(samples, HOP, *VOICE_RANGE).any():
-                return "", False
+                return "", None
             text, log_probability = self._decode(heard, max_new_tokens=budget)
             looped = len(text.encode()) > MAX_COMPRESSION_RATIO * len(zlib.compress(text.encode()))
             if looped:
                 text, log_probability = self._decode(
                     heard, max_new_tokens=budget, no_repeat_ngram_size=NO_REPEAT_TOKENS
                 )
-        return ("", False) if doubtful and log_probability < MIN_LOG_PROBABILITY else (text, looped)
+        if doubtful and log_probability < MIN_LOG_PROBABILITY:
+            return "", "voiced sound was not recognised as speech"
+        return text, "speech recognition repeated itself" if looped else None
 
     def _no_speech_probability(self, heard: Any) -> float:
         import torch

@@ -75,7 +75,7 @@ class Librosa(Extractor):
         ]
         values = np.vstack([plain, *deltas]).T
         if voiced is not None:
-            values[np.ix_(~voiced, [column.pooling == "voiced" for column in self.columns])] = 0
+            values[np.outer(~voiced, [column.pooling == "voiced" for column in self.columns])] = 0
         start, end = frame_spans(len(values), 0, HOP, len(sound.samples))
         return self.frames(values, start, end, voiced=voiced, problems=sound.problems)
 

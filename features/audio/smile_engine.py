@@ -1,10 +1,13 @@
 """openSMILE's native library, running only the part of a stock config that gives low-level frames."""
 
 import re
+from ctypes import string_at
 from importlib.util import find_spec, module_from_spec, spec_from_file_location
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from threading import Lock
 from typing import Any
+from weakref import finalize
 
 import numpy as np
 from numpy.typing import NDArray
@@ -40,37 +43,43 @@ class SmileEngine:
             "sampleRate": str(sample_rate),
             "nBits": str(FLOAT_SAMPLES),
         }
-        self._config = _pruned(_expanded(core / "config" / config, options))
-        smile = self._start()
+        self._smile = smile = self._bindings.OpenSMILE()
+        with TemporaryDirectory() as folder:
+            path = Path(folder) / "frames.conf"
+            path.write_text(_pruned(_expanded(core / "config" / config, options)))
+            smile.initialize(str(path), {})
+        finalize(self, smile.free)
         count = smile.external_sink_get_num_elements(SINK)
         self.names = tuple(smile.external_sink_get_element_name(SINK, index) for index in range(count))
-        smile.free()
+        self._lock = Lock()
 
     def run(self, samples: NDArray[np.float32]) -> NDArray[np.float32]:
         """Samples [N] to frames [T, D]. Row k holds the windows that start at k hops."""
         # The package truncates to 16 bits, which openSMILE divides by 32767. The same steps in floating
         # point give the same values, and no wrap-around at or above full scale.
         steps = np.trunc(samples * np.float32(32768)) / np.float32(32767)
-        rows: list[NDArray[np.float32]] = []
-        smile = self._start()
-        try:
-            # One frame a call: with larger blocks the sink loses the last frames.
-            smile.external_sink_set_callback(SINK, lambda row: rows.append(row.copy()))
-            if not smile.external_audio_source_write_data(SOURCE, steps.tobytes()):
-                raise RuntimeError("openSMILE did not take the samples")
-            smile.external_audio_source_set_eoi(SOURCE)
-            smile.run()
-        finally:
-            smile.free()
-        return np.stack(rows)
+        rows = bytearray()
 
-    def _start(self) -> Any:
-        smile = self._bindings.OpenSMILE()
-        with TemporaryDirectory() as folder:
-            path = Path(folder) / "frames.conf"
-            path.write_text(self._config)
-            smile.initialize(str(path), {})
-        return smile
+        # One frame a call, since with larger blocks the sink loses the last frames. The package's own
+        # callback would build an array for each.
+        @self._bindings.ExternalSinkCallback
+        def keep(row: Any, width: int, _: Any) -> bool:
+            rows.extend(string_at(row, width * steps.itemsize))
+            return True
+
+        smile = self._smile
+        with self._lock:
+            try:
+                self._bindings.smileapi.smile_extsink_set_data_callback(
+                    smile._smileobj, SINK.encode(), keep, None
+                )
+                if not smile.external_audio_source_write_data(SOURCE, steps.tobytes()):
+                    raise RuntimeError("openSMILE did not take the samples")
+                smile.external_audio_source_set_eoi(SOURCE)
+                smile.run()
+            finally:
+                smile.reset()
+        return np.frombuffer(rows, np.float32).reshape(-1, len(self.names))
 
 
 def _expanded(path: Path, options: dict[str, str]) -> str:

@@ -1,6 +1,7 @@
 """A clip's sound, as 16 kHz mono."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -89,8 +90,10 @@ class _Track:
             if other.index != stream.index:
                 other.discard = Discard.all
         timeline = _Timeline(origin(container), media)
-        for packet in container.demux(stream):
-            timeline.add(packet)
+        # After the last packet, PyAV trips over any stream that appeared in mid-file, as in MPEG-TS.
+        with suppress(IndexError):
+            for packet in container.demux(stream):
+                timeline.add(packet)
         self.samples, self._faults = timeline.finish(), timeline.faults
         self.is_read = True
 

@@ -12,7 +12,7 @@ from affectflow.features.media.audio import read_audio
 from affectflow.features.speech_recognition import Whisper, split_at_pauses
 from affectflow.pipeline.demo import CORPUS
 from affectflow.records import Clip, Media
-from tests.builders.sound import RATE, noise, sound_clip, tone
+from tests.builders.sound import RATE, buzz, noise, sound_clip, tone
 
 TINY = "openai/whisper-tiny"
 
@@ -66,6 +66,17 @@ def test_a_clip_of_over_30_seconds_is_transcribed_to_its_end(whisper, tmp_path):
 )
 def test_sound_without_speech_gives_no_text(whisper, tmp_path, samples):
     assert whisper.extract(sound_clip(tmp_path, samples)).info == {"text": ""}
+
+
+def test_voiced_sound_that_gives_no_text_is_reported(whisper, tmp_path):
+    [problem] = whisper.extract(sound_clip(tmp_path, buzz(2))).problems
+    assert problem.reason == "voiced sound was not recognised as speech"
+
+
+def test_a_looping_decoder_is_stopped_and_reported(whisper, tmp_path):
+    _, [sentence] = spoken(1)
+    [problem] = whisper.extract(sound_clip(tmp_path, np.tile(sentence, 10))).problems
+    assert problem.reason == "speech recognition repeated itself"
 
 
 def test_the_language_can_be_left_to_the_model(tmp_path):

@@ -41,6 +41,7 @@ def test_the_engine_gives_exactly_the_packages_frames(name):
     samples = read_audio(SPEECH).samples
     engine, expected = SmileEngine(CONFIGS[name], RATE), from_package(name, samples)
     assert list(engine.names) == list(expected.columns)
+    engine.run(buzz(0.7))  # An earlier clip leaves no trace.
     np.testing.assert_array_equal(engine.run(samples), expected.to_numpy())
 
 

@@ -1,11 +1,12 @@
 import socket
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 import av
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from scipy.io import wavfile
 
@@ -294,3 +295,24 @@ def test_real_clips_decode_whole_and_without_problems(real_data):
             with av.open(path) as container:
                 assert sound.duration == pytest.approx(container.duration / av.time_base, abs=0.1)
             assert not sound.problems
+
+
+@pytest.fixture(scope="module")
+def whole_files(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("whole")
+    forms = {"a.mp4": "aac", "a.mkv": "aac", "a.ts": "aac", "a.wav": "pcm_s16le", "a.mp3": "libmp3lame"}
+    return [Path(write_sound(folder / name, tone(0.5), codec=codec).path) for name, codec in forms.items()]
+
+
+@example(seed=470, count=10)  # gives the MPEG-TS file a new stream in its middle
+@given(seed=st.integers(0, 2**32), count=st.integers(1, 30))
+def test_a_file_with_random_damage_gives_sound_or_a_clip_error(whole_files, seed, count):
+    rng = np.random.default_rng(seed)
+    for whole in whole_files:
+        content = np.fromfile(whole, np.uint8)
+        content[rng.integers(0, min(len(content), 4000), count)] = rng.integers(0, 256, count)
+        damaged = whole.with_stem(f"{seed}_{count}")
+        content.tofile(damaged)
+        with suppress(ClipError):
+            samples = read_audio(Media(str(damaged))).samples
+            assert len(samples) and np.isfinite(samples).all()
