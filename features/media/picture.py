@@ -2,13 +2,15 @@
 
 from dataclasses import dataclass
 from functools import cache
+from typing import Any
 
 import av
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-Image = NDArray[np.uint8]
+Image = NDArray[Any]
+"""Of uint8, which OpenCV's annotations do not promise."""
 Affine = NDArray[np.float64]
 """[2, 3]. In all coordinates here, a pixel's corner and not its centre lies at whole numbers."""
 
@@ -86,7 +88,7 @@ class Picture:
         left, top, right, bottom = view.window
         self._planes: list[tuple[Image, int, int]] = []
         for plane in frame.planes:
-            rows = np.frombuffer(plane, np.uint8).reshape(plane.height, -1)
+            rows = np.frombuffer(plane, np.uint8).reshape(plane.height, -1)  # type: ignore[call-overload]
             rows = rows[::-1] if plane.line_size < 0 else rows
             across, down = round(frame.width / plane.width), round(frame.height / plane.height)
             part = rows[top // down : -(-bottom // down), left // across : -(-right // across)]

@@ -32,7 +32,7 @@ class HfVision(Extractor):
         model: str = "facebook/dinov2-small"
         """A Hugging Face name, or a folder."""
         revision: str | None = None
-        fps: float = Field(5, gt=0, le=240)
+        fps: float = Field(default=5, gt=0, le=240)
         """How many faces a second are embedded. The face is followed at 25 a second or more."""
         pooling: Literal["model", "mean"] = "model"
         """The model's own summary of an image, or the mean of its last layer."""

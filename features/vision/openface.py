@@ -42,7 +42,7 @@ class OpenFace(Extractor):
         """Read the CSVs that OpenFace has written for the video files from here, and run no program."""
         landmarks: bool = False
         """Add the 68 points, in pixels and in millimetres."""
-        time_limit: float = Field(60, gt=0)
+        time_limit: float = Field(default=60, gt=0)
         """How many seconds the program may take per second of video."""
 
     def __init__(self, options: Options) -> None:

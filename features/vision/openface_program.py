@@ -36,7 +36,7 @@ def write_video(folder: Path, images: Iterable[RgbImage], rate: float) -> None:
         stream = container.add_stream("mjpeg", Fraction(rate).limit_denominator(1001))
         assert isinstance(stream, av.VideoStream)
         stream.pix_fmt, stream.thread_count = "yuvj420p", 1
-        stream.qmin = stream.qmax = JPEG_QUANTISER
+        stream.codec_context.qmin = stream.codec_context.qmax = JPEG_QUANTISER
         for index, image in enumerate(images):
             if index == 0:
                 stream.height, stream.width = image.shape[:2]

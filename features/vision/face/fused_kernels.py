@@ -72,17 +72,18 @@ def _in_every_lane(builder: Any, address: Any) -> Any:
     return builder.shuffle_vector(register, register, ir.VectorType(ir.IntType(32), LANES)(None))
 
 
-@intrinsic
-def _store(_typing: Any, array: Any, first: Any, tile: Any) -> Any:
+def _write(_typing: Any, array: Any, first: Any, tile: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        addresses = _addresses(context, builder, signature, *arguments[:2], arguments[1].type(LANES))
+        values, start, registers = arguments
+        addresses = _addresses(context, builder, signature, values, start, start.type(LANES))
         for pixel, address in enumerate(addresses):
-            register = builder.extract_value(arguments[2], pixel)
+            register = builder.extract_value(registers, pixel)
             builder.store(register, builder.bitcast(address, _REGISTER.as_pointer()), align=4)
 
     return types.none(array, types.intp, tile), generate
 
 
+_store: Any = intrinsic(_write)
 _load = _reader(lambda b, address: b.load(b.bitcast(address, _REGISTER.as_pointer()), align=4))
 _spread = _reader(_in_every_lane)
 _add = _arithmetic(lambda b, x, y: b.fadd(x, y, flags=["contract"]))

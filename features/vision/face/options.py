@@ -14,7 +14,7 @@ FACE_LIBRARIES = "ai-edge-litert", "av", "numba", "opencv-python-headless"
 
 
 class FaceOptions(Options):
-    fps: float = Field(25, gt=0, le=240)
+    fps: float = Field(default=25, gt=0, le=240)
     """The most frames a second that are measured."""
     model_dir: str | None = None
     """A folder with Face Mesh's two files. By default they are downloaded once."""

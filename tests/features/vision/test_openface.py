@@ -68,10 +68,8 @@ def test_a_hanging_program_is_ended_with_its_children(tmp_path):
     with pytest.raises(MediaError, match="time limit: 3 s"):
         run_program(stand_in(tmp_path, fault="hang"), tmp_path, False, 3)
     child = int((tmp_path / LOG).read_text().split()[-1])
-    with pytest.raises((psutil.NoSuchProcess, ProcessLookupError)):
-        process = psutil.Process(child)
-        if not psutil.wait_procs([process], 3)[1] or process.status() == psutil.STATUS_ZOMBIE:
-            raise ProcessLookupError
+    _, left = psutil.wait_procs([process for process in psutil.process_iter() if process.pid == child], 3)
+    assert all(process.status() == psutil.STATUS_ZOMBIE for process in left)
 
 
 def test_a_missing_program_is_reported_and_another_build_changes_the_key(tmp_path):
