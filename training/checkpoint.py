@@ -65,7 +65,7 @@ def load(folder: Path, card: Card, device: torch.device, allow: Collection[str] 
     if ":" in card.kind and card.kind not in allow:
         raise AffectflowError(
             f"The model in {folder} needs the class '{card.kind}', and importing it would run its code.\n"
-            "If you trust that module, allow the class by name."
+            f"If you trust it: --allow {card.kind}"
         )
     method = METHODS.load(card.kind)
     model = method(parse_options(method.Options, card.options, card.kind), card.spec)
