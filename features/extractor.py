@@ -28,8 +28,6 @@ class Extractor(ABC):
     memory_gb: ClassVar[float] = 1.0
     """What one worker needs."""
     batch_size: ClassVar[int] = 16
-    reads_name: ClassVar[bool] = False
-    """Whether the result depends on a file's name. Otherwise a renamed file is found in the cache."""
 
     class Options(base.Options):
         pass
@@ -56,6 +54,11 @@ class Extractor(ABC):
             return Clip(audio=clip.audio)
         by_speech = clip.video is not None and clip.video.face == "speaker"
         return Clip(video=clip.video, audio=clip.audio if by_speech else None)
+
+    @classmethod
+    def reads_path(cls, options: Any) -> bool:
+        """Whether the result depends on where a file is. Otherwise a moved file is found in the cache."""
+        return False
 
     @abstractmethod
     def extract(self, clip: Clip) -> Frames:

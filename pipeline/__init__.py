@@ -4,3 +4,5 @@ import os
 
 # Prefect's account of every task would bury the progress bars. The server still gets the states.
 os.environ.setdefault("PREFECT_LOGGING_LEVEL", "CRITICAL")
+# By default torch's idle threads spin for milliseconds, which on a busy machine starves the working ones.
+os.environ.setdefault("GOMP_SPINCOUNT", "3000")

@@ -103,16 +103,16 @@ def predict(
     recogniser: Annotated[
         str, Option(help="The Whisper model, used without --text.")
     ] = "openai/whisper-small",
-    trust_code: Annotated[
-        bool, Option("--trust-code", help="Allow the classes and programs that the model's folder names.")
-    ] = False,
+    allow: Annotated[
+        list[str] | None, Option(metavar="NAME", help="A module:Class or program that the model may run.")
+    ] = None,
 ) -> None:
     """Score new recordings with a trained model: one JSON line each."""
     from affectflow.pipeline.predict import predict_media
 
-    if trust_code:
+    if allow:
         sys.path.append(str(Path.cwd()))
-    answers = predict_media(model_dir, media, text or [], recogniser, trust_code)
+    answers = predict_media(model_dir, media, text or [], recogniser, allow or [])
     for answer in answers:
         print(json.dumps(answer))
     if any("error" in answer for answer in answers):

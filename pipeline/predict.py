@@ -28,7 +28,7 @@ from affectflow.training.predict import predict, read_recipe
 
 
 def predict_media(
-    model_dir: Path, media: Sequence[Path], texts: Sequence[str], recogniser: str, trust_code: bool
+    model_dir: Path, media: Sequence[Path], texts: Sequence[str], recogniser: str, allow: Sequence[str]
 ) -> list[dict[str, Any]]:
     """One answer for each file. One that cannot be read has `error` in place of `prediction`."""
     if texts and len(texts) != len(media):
@@ -36,14 +36,14 @@ def predict_media(
     if absent := [path for path in media if not path.is_file()]:
         raise AffectflowError(f"There is no file {absent[0]}.")
     recipe = read_recipe(model_dir)
-    extractors = {modality: _extractor(stream, trust_code) for modality, stream in recipe.streams.items()}
+    extractors = {modality: _extractor(stream, allow) for modality, stream in recipe.streams.items()}
     rows = [_row(recipe, number, path, texts[number] if texts else "") for number, path in enumerate(media)]
     refuse_long_texts(rows)
     if not texts and "text" in recipe.streams:
         rows = transcribe(rows, recogniser, run_here)
     with TemporaryDirectory() as folder:
         problems = _build_store(Layout(Path(folder)), recipe, extractors, rows)
-        results = predict(model_dir, Store(folder), trust_code=trust_code)
+        results = predict(model_dir, Store(folder), allow=allow)
     answers = []
     for path, row, result, found in zip(media, rows, results, problems, strict=True):
         scored = {key: value for key, value in asdict(result).items() if key != "id" and value is not None}
@@ -61,26 +61,18 @@ def _row(recipe: StoreInfo, number: int, path: Path, text: str) -> Utterance:
     return Utterance(str(number), unused_label, text, text, audio=media, video=media)
 
 
-def _extractor(stream: StreamInfo, trust_code: bool) -> tuple[type[Extractor], dict[str, Any]]:
+def _extractor(stream: StreamInfo, allow: Sequence[str]) -> tuple[type[Extractor], dict[str, Any]]:
     """The class and options that made a stream, with its model at the same revision."""
     if stream.kind.startswith("published_"):
         raise AffectflowError(
             "This model was trained on published features, which cannot be made from a recording."
         )
-    if ":" in stream.kind and not trust_code:
-        raise AffectflowError(
-            f"This model's features come from '{stream.kind}'. To run that, add --trust-code."
-        )
+    # A model's folder must not choose what code or program runs.
+    if ":" in stream.kind:
+        _require_allowed(stream.kind, allow)
     extractor, options = EXTRACTORS.load(stream.kind), dict(stream.options)
-    # The folder must not choose what program runs.
-    if (
-        not trust_code
-        and "binary" in options
-        and options["binary"] != extractor.Options().model_dump()["binary"]
-    ):
-        raise AffectflowError(
-            f"This model's features come from {options['binary']}. To run it, add --trust-code."
-        )
+    if "binary" in options and options["binary"] != extractor.Options.model_fields["binary"].default:
+        _require_allowed(options["binary"], allow)
     if "revision" in options and "revision" in stream.backend:
         options["revision"] = stream.backend["revision"]
     now = library_versions(extractor.libraries) | extractor.prepare(
@@ -93,6 +85,11 @@ def _extractor(stream: StreamInfo, trust_code: bool) -> tuple[type[Extractor], d
                 file=sys.stderr,
             )
     return extractor, options
+
+
+def _require_allowed(name: str, allow: Sequence[str]) -> None:
+    if name not in allow:
+        raise AffectflowError(f"This model's features come from '{name}'. If you trust it: --allow {name}")
 
 
 def _build_store(

@@ -12,7 +12,7 @@ from affectflow.features.timing.aligner import CANNOT_ALIGN
 from affectflow.files import DIGEST_LENGTH, PARTIAL_SUFFIX
 from affectflow.pipeline.clips import as_clip, located_utterances
 from affectflow.pipeline.execution.cache import OWN_FILE, RowCache
-from affectflow.pipeline.execution.job import Job, clip_key
+from affectflow.pipeline.execution.job import Job
 from affectflow.pipeline.stages.train import resume_folder
 from affectflow.pipeline.workspace import Workspace
 from affectflow.records import Clip
@@ -27,8 +27,7 @@ def prune(workspace: Workspace) -> int:
     for corpus in workspace.params.corpora:
         clips = [as_clip(utterance) for utterance in located_utterances(workspace, corpus)]
         for job in _jobs(workspace, corpus, clips):
-            extractor = job.extractor
-            keys[job.digest] |= {clip_key(extractor, clip) for clip in clips}
+            keys[job.digest].update(job.keys(clips))
     resumable = set()
     for run in workspace.runs():
         with suppress(FileNotFoundError):
@@ -60,7 +59,7 @@ def _jobs(workspace: Workspace, corpus: str, clips: Sequence[Clip]) -> Iterator[
         yield job
         # Naming the next aligner's job would download its model, so that is left unless a clip needs it.
         cache = RowCache(workspace.row_cache / job.digest)
-        known = filter(cache.__contains__, (clip_key(aligner, clip) for clip in clips))
+        known = filter(cache.__contains__, job.keys(clips))
         if not any(problem.reason == CANNOT_ALIGN for key in known for problem in cache.problems(key)):
             break
 

@@ -1,5 +1,6 @@
 """`affectflow run`: `dvc repro`, with one Prefect server for all stages."""
 
+import logging
 import os
 import sysconfig
 from collections.abc import Iterator, Sequence
@@ -16,6 +17,7 @@ def reproduce(workspace: Workspace, targets: Sequence[str], store_only: bool = F
     from dvc.cli import main as dvc
 
     workspace.params  # noqa: B018  DVC's own account of a broken file is harder to follow.
+    logging.getLogger("dvc").propagate = False  # Prefect adds a root handler, which would repeat each line.
     with stage_environment():
         if not store_only:
             return dvc(["repro", "--", *targets])
@@ -31,7 +33,7 @@ def stage_environment() -> Iterator[None]:
     """Stages started within find this installation's `affectflow`, and share one server."""
     os.environ["PATH"] = os.pathsep.join([sysconfig.get_path("scripts"), os.environ.get("PATH", "")])
     with local_server() as url:
-        os.environ.setdefault(SHARED_SERVER, url)
+        os.environ[SHARED_SERVER] = os.environ.get(SHARED_SERVER) or url
         yield
 
 

@@ -17,3 +17,17 @@ def real_data():
     if not folder.is_dir():
         pytest.skip("needs the real test data: set AFFECTFLOW_TEST_DATA")
     return folder.resolve()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def prefect_server(tmp_path_factory):
+    """One real server for the commands of all tests, with a database of its own. It starts when first called."""
+    from affectflow.pipeline.execution.server import SHARED_SERVER, local_server
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PREFECT_HOME", str(tmp_path_factory.mktemp("prefect")))
+        for name in ("PREFECT_API_URL", "DVC_ROOT", "AFFECTFLOW_DASK_SCHEDULER"):
+            patch.delenv(name, raising=False)
+        with local_server() as url:
+            patch.setenv(SHARED_SERVER, url)
+            yield url

@@ -29,21 +29,31 @@ def matrix_type(width: int) -> pa.DataType:
 
 
 def write_rows(path: Path, schema: pa.Schema, rows: Iterable[Mapping[str, Any]], about: Any = None) -> None:
-    """Stream rows into a file that appears whole or not at all. `about` is any JSON value."""
+    """Stream rows into a file, holding one row group at a time."""
+    size = FEATURE_ROWS_PER_GROUP if any(map(_is_matrix, schema.types)) else PLAIN_ROWS_PER_GROUP
+    remaining = iter(rows)
+    tables = (
+        pa.Table.from_arrays(
+            [_array([row[field.name] for row in group], field) for field in schema], schema=schema
+        )
+        for group in iter(lambda: list(islice(remaining, size)), [])
+    )
+    write_groups(path, schema, tables, about)
+
+
+def write_groups(path: Path, schema: pa.Schema, tables: Iterable[pa.Table], about: Any) -> None:
+    """The file appears whole or not at all. `about` is any JSON value."""
     schema = schema.with_metadata({METADATA_KEY: json.dumps({"format": FORMAT_VERSION, "about": about})})
     # Only the path of the leaf switches the encoding on; the column's name is silently ignored.
     leaves = [f"{field.name}.list.element.list.element" for field in schema if _is_matrix(field.type)]
-    size = FEATURE_ROWS_PER_GROUP if leaves else PLAIN_ROWS_PER_GROUP
-    remaining = iter(rows)
     with (
         atomic_path(path) as partial,
         pq.ParquetWriter(
             partial, schema, compression="zstd", use_dictionary=False, use_byte_stream_split=leaves or False
         ) as writer,
     ):
-        while group := list(islice(remaining, size)):
-            arrays = [_array([row[field.name] for row in group], field) for field in schema]
-            writer.write_table(pa.Table.from_arrays(arrays, schema=schema))
+        for table in tables:
+            writer.write_table(table)
 
 
 def _is_matrix(kind: pa.DataType) -> bool:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 
 from affectflow.records import Problem, Split
-from affectflow.store.parquet import ParquetFile, write_rows
+from affectflow.store.parquet import ParquetFile, write_groups, write_rows
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -48,7 +48,7 @@ def write_nothing(path: Path) -> None:
 def write_table(path: Path, frame: "pd.DataFrame", about: Any = None) -> None:
     """Write a data frame of scalars, such as predictions. `about` is any JSON value."""
     table = pa.Table.from_pandas(frame, preserve_index=False)
-    write_rows(path, table.schema, table.to_pylist(), about)
+    write_groups(path, table.schema, [table], about)
 
 
 def read_table(path: Path) -> "pd.DataFrame":

@@ -41,11 +41,9 @@ def open_media(media: Media | None) -> Iterator[InputContainer]:
         ) as container:
             yield container
     except av.FFmpegError as error:
-        if isinstance(error, OSError | MemoryError):
+        if isinstance(error, OSError):
             # FFmpeg also answers EIO to some damaged files. Reading it through tells the two apart.
             _read_through(path)
-            if isinstance(error, MemoryError):
-                raise
         raise MediaError(f"media file is unreadable: {error.strerror}") from None
 
 

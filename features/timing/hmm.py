@@ -21,7 +21,7 @@ class HmmAligner(Aligner):
     name = "hmm"
     libraries = ("pocketsphinx", "av", "num2words")
     memory_gb = 0.5
-    least_fit = 0.4
+    least_fit = 0.35
 
     def __init__(self, options: Any) -> None:
         from pocketsphinx import Decoder

@@ -33,7 +33,6 @@ class OpenFace(Extractor):
     libraries = FACE_LIBRARIES
     memory_gb = 1.5
     batch_size = 4
-    reads_name = True
 
     class Options(FaceOptions):
         binary: str = "FeatureExtraction"
@@ -56,6 +55,10 @@ class OpenFace(Extractor):
         self._whole_file = lru_cache(maxsize=1)(
             lambda video, table, _stamps: (Timeline.of(video), read_table(table, self.names))
         )
+
+    @classmethod
+    def reads_path(cls, options: Options) -> bool:
+        return options.csv_dir is not None
 
     @classmethod
     def prepare(cls, options: Options) -> dict[str, str]:

@@ -1,8 +1,7 @@
 """An extractor with its options: all that a worker needs to know, and the key of its cached rows."""
 
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass
-from pathlib import Path
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 from affectflow.features.extractor import Extractor
@@ -53,10 +52,13 @@ class Job:
             extractor=self.name, kind=self.kind, options=self.options, backend=self.backend, columns=columns
         )
 
-
-def clip_key(extractor: type[Extractor], clip: Clip) -> str:
-    """A hash of what the extractor reads. Files count by their content, so a corpus may move."""
-    inputs = asdict(extractor.inputs(clip))
-    for media in filter(None, (inputs[field] for field in MEDIA_FIELDS)):
-        media["path"] = Path(media["path"]).name if extractor.reads_name else None
-    return value_digest(inputs)
+    def keys(self, clips: Iterable[Clip]) -> list[str]:
+        """For each clip, a hash of what the extractor reads. Files count by content, so a corpus may move."""
+        extractor = self.extractor
+        by_path = extractor.reads_path(extractor.Options.model_validate(self.options))
+        keys = []
+        for clip in map(extractor.inputs, clips):
+            files = (getattr(clip, field) for field in MEDIA_FIELDS)
+            described = [media and {**vars(media), "path": by_path and media.path} for media in files]
+            keys.append(value_digest([clip.words, described]))
+        return keys

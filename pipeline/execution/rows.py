@@ -8,7 +8,7 @@ from pathlib import Path
 
 from affectflow.pipeline.console import progress, say
 from affectflow.pipeline.execution.cache import RowCache
-from affectflow.pipeline.execution.job import Job, clip_key
+from affectflow.pipeline.execution.job import Job
 from affectflow.pipeline.execution.resources import Machine, plan_workers
 from affectflow.pipeline.execution.worker import Done
 from affectflow.records import Clip, Frames, Problem
@@ -36,7 +36,7 @@ class Rows:
 def extract_rows(job: Job, clips: Sequence[Clip], cache_root: Path, watch: Watcher | None = None) -> Rows:
     extractor = job.extractor
     cache = RowCache(cache_root / job.digest)
-    rows = Rows(cache, [clip_key(extractor, clip) for clip in clips], {})
+    rows = Rows(cache, job.keys(clips), {})
     waiting: dict[str, list[int]] = defaultdict(list)
     for position, key in enumerate(rows.keys):
         waiting[key].append(position)

@@ -11,6 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from affectflow import training
 from affectflow.errors import AffectflowError
 from affectflow.features.registry import EXTRACTORS
 from affectflow.files import atomic_path, file_digest, file_stamp, value_digest
@@ -33,7 +34,9 @@ def run(workspace: Workspace) -> None:
 
 def fingerprints(workspace: Workspace) -> dict[str, Any]:
     """Raises for any mistake in the params. Models are fetched last, when nothing else is wrong."""
-    found = _methods(workspace) | {"report": source_digest(f"{STAGES}.report", "affectflow.training.report")}
+    found = _methods(workspace)
+    templates = sorted(Path(training.__file__).parent.glob("report/page.*"))
+    found["report"] = [source_digest(f"{STAGES}.report"), *map(file_digest, templates)]
     if os.environ.get(STORE_ONLY):
         return found
     validate_extractors(workspace)
@@ -67,7 +70,12 @@ def validate_extractors(workspace: Workspace) -> None:
 
 def _corpus(workspace: Workspace, name: str) -> dict[str, str]:
     """Sizes and times only decide whether the corpus is read again. The manifest holds content hashes."""
-    reader = workspace.reader(name)
+    try:
+        reader = workspace.reader(name)
+    except AffectflowError as error:
+        built = workspace.store(name).aligned.exists()
+        hint = "\nTo train on the store as it is, without the raw files: affectflow run --store-only"
+        raise AffectflowError(f"{error}{hint * built}") from None
     return {
         "source": source_digest(type(reader).__module__, f"{STAGES}.manifest"),
         "files": value_digest(sorted(_stamps(reader.inputs()))),

@@ -8,6 +8,8 @@ from pathlib import Path
 
 from ruamel.yaml import YAML
 
+from affectflow.files import file_digest
+
 SCRIPTS = Path(sysconfig.get_path("scripts"))
 
 
@@ -60,3 +62,9 @@ def stages_run(output):
 def extracted(output):
     """How many clips each job extracted."""
     return {name: int(count) for name, count in re.findall(r"^(\w+): (\d+) extracted", output, re.MULTILINE)}
+
+
+def store_bytes(folder):
+    files = sorted((folder / "data").rglob("*.parquet"))
+    assert files
+    return {str(file.relative_to(folder)): file_digest(file) for file in files}

@@ -1,0 +1,136 @@
+"""The runner, with real workers and a real Prefect server."""
+
+import sys
+from dataclasses import replace
+
+import pytest
+
+from affectflow.errors import AffectflowError
+from affectflow.files import file_digest
+from affectflow.pipeline.execution.job import Job
+from affectflow.pipeline.execution.rows import extract_rows, make_batches
+from affectflow.records import Clip, Media
+from tests.builders.toy import add_clip, level, visits, write_extractor
+
+COUNT = 6
+RIGHT = [pytest.approx(level(number), abs=1e-4) for number in range(COUNT)]
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch):
+    """Extracts six clips, and gives each one's level or else its problem."""
+    write_extractor(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setenv("AFFECTFLOW_WORKERS", "1")
+    paths = [add_clip(tmp_path / "corpus", number) for number in range(COUNT)]
+
+    def run():
+        clips = [Clip(audio=Media(str(path), digest=file_digest(path))) for path in paths]
+        rows = extract_rows(Job.create("level", "toy:Level", {}), clips, tmp_path / "rows")
+        return [row.problems[0].reason if row.problems else row.values[0, 0] for row in rows]
+
+    yield run
+    sys.modules.pop("toy", None)
+
+
+@pytest.mark.parametrize(
+    ("fault", "reason"),
+    [
+        ("crash", "the extractor crashed: status -11"),
+        ("killed", "the extractor crashed: status -9"),
+        ("hang", "the extractor hung: over 4 s"),
+        ("memory", "the extractor ran out of memory"),
+        ("bug", "the extractor raised ZeroDivisionError: division by zero"),
+    ],
+)
+def test_a_fault_costs_only_its_clip_and_is_not_cached(run, tmp_path, monkeypatch, fault, reason):
+    monkeypatch.setenv("AFFECTFLOW_TIME_LIMIT", "4")
+    (tmp_path / "faults/c03").write_text(fault)
+    assert run() == [*RIGHT[:3], reason, *RIGHT[4:]]
+    (tmp_path / "faults/c03").unlink()
+    (tmp_path / "visits").unlink()
+    assert run() == RIGHT
+    assert visits(tmp_path) == ["c03"]
+
+
+def test_a_worker_loads_once_and_may_print(run, tmp_path):
+    (tmp_path / "faults/c01").write_text("chatty")
+    assert run() == RIGHT
+    assert len({line.split()[1] for line in (tmp_path / "visits").read_text().splitlines()}) == 1
+
+
+def test_a_lost_mount_stops_the_run_and_keeps_the_finished_batches(run, tmp_path):
+    (tmp_path / "faults/c04").write_text("mount")
+    with pytest.raises(AffectflowError, match="Input/output error"):
+        run()
+    (tmp_path / "faults/c04").unlink()
+    (tmp_path / "visits").unlink()
+    assert run() == RIGHT
+    assert visits(tmp_path) == ["c04", "c05"]
+
+
+def test_a_full_disk_stops_the_run_and_is_not_taken_for_a_result(run, tmp_path):
+    (tmp_path / "faults/c00").write_text("full")
+    with pytest.raises(AffectflowError, match="File too large"):
+        run()
+    assert not list((tmp_path / "rows").rglob("*.partial"))
+    (tmp_path / "faults/c00").unlink()
+    assert run() == RIGHT
+
+
+def test_a_failed_download_stops_the_run_before_any_clip(tmp_path, monkeypatch):
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    with pytest.raises(AffectflowError, match="Cannot download the model 'nobody/no-model'"):
+        Job.create("bert", "hf_text", {"model": "nobody/no-model"})
+
+
+def test_an_extractor_that_cannot_load_is_no_clip_s_fault(run, tmp_path):
+    with (tmp_path / "toy.py").open("a") as source:
+        source.write("\n    def __init__(self, options):\n        os._exit(3)\n")
+    with pytest.raises(AffectflowError, match="could not be loaded: it crashed: status 3"):
+        run()
+
+
+@pytest.mark.parametrize("damage", [lambda data: data[:-3], lambda data: data[:-20] + b"\x7f" + data[-19:]])
+def test_a_damaged_cache_file_is_recomputed(run, tmp_path, damage):
+    run()
+    file = next((tmp_path / "rows").rglob("*.rows"))
+    file.write_bytes(damage(file.read_bytes()))
+    assert run() == RIGHT
+    assert len(visits(tmp_path)) == COUNT + 2
+
+
+def test_an_unreadable_clip_is_marked_and_the_others_are_kept(run, tmp_path):
+    (tmp_path / "corpus/c00.wav").write_text("no sound")
+    first, *others = run()
+    assert first.startswith("media file is unreadable")
+    assert others == RIGHT[1:]
+
+
+def test_a_key_follows_what_the_extractor_reads_and_nothing_else():
+    media = Media("/a/clip.mp4", digest="1")
+    clip = Clip(("word",), media, media)
+    changes = {
+        "moved": replace(clip, audio=replace(media, path="/b/other.mp4")),
+        "reworded": replace(clip, words=("other",)),
+        "edited": replace(clip, audio=replace(media, digest="2")),
+        "recut": replace(clip, audio=replace(media, start=1.0)),
+        "cropped": replace(clip, video=replace(media, crop=(0, 0, 0.5, 1))),
+    }
+    for kind, expected in [
+        ("opensmile", {"edited", "recut"}),
+        ("hf_text", {"reworded"}),
+        ("facemesh", {"cropped"}),
+    ]:
+        job = Job("x", kind, {}, {})
+        assert {
+            name for name, changed in changes.items() if job.keys([changed]) != job.keys([clip])
+        } == expected
+
+
+def test_the_segments_of_one_recording_go_to_one_worker_in_order():
+    clips = {
+        f"{file}{start}": Clip(audio=Media(file, start)) for start in reversed(range(20)) for file in "ab"
+    }
+    batches = make_batches(Job("x", "opensmile", {}, {}), clips)
+    assert [list(batch) for batch in batches] == [[f"{file}{start}" for start in range(20)] for file in "ab"]

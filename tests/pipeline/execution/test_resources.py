@@ -1,0 +1,53 @@
+import os
+
+import pytest
+
+from affectflow.errors import AffectflowError
+from affectflow.features.text.hf_text import HfText
+from affectflow.features.timing.hmm import HmmAligner
+from affectflow.pipeline.execution.resources import Machine, plan_workers
+
+
+@pytest.fixture(autouse=True)
+def no_settings(monkeypatch):
+    for name in ("AFFECTFLOW_WORKERS", "AFFECTFLOW_DEVICE"):
+        monkeypatch.delenv(name, raising=False)
+
+
+@pytest.mark.parametrize(
+    ("extractor", "batches", "machine", "workers", "threads"),
+    [
+        (HmmAligner, 99, Machine(16, 64), 16, "1"),
+        (HmmAligner, 3, Machine(16, 64), 3, "1"),
+        (HmmAligner, 99, Machine(16, 1.2), 2, "1"),
+        (HmmAligner, 99, Machine(16, 64, ("0",)), 16, "1"),
+        (HfText, 99, Machine(16, 64), 4, "4"),
+        (HfText, 99, Machine(16, 0.1), 1, "16"),
+        (HfText, 99, Machine(16, 64, ("0", "1")), 2, "8"),
+    ],
+)
+def test_workers_fit_the_cores_the_memory_and_the_gpus(extractor, batches, machine, workers, threads):
+    plan = plan_workers(extractor, batches, machine)
+    assert [worker["OMP_NUM_THREADS"] for worker in plan] == [threads] * workers
+
+
+def test_each_worker_gets_one_of_the_visible_gpus(monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "2,5")
+    machine = Machine(8, 64, Machine.here().gpus)
+    assert [worker["CUDA_VISIBLE_DEVICES"] for worker in plan_workers(HfText, 9, machine)] == ["2", "5"]
+
+
+@pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="needs CPU affinity")
+def test_cores_are_those_that_the_process_may_run_on():
+    allowed = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {min(allowed)})
+    try:
+        assert Machine.here().cores == 1
+    finally:
+        os.sched_setaffinity(0, allowed)
+
+
+def test_a_senseless_worker_count_is_refused(monkeypatch):
+    monkeypatch.setenv("AFFECTFLOW_WORKERS", "0")
+    with pytest.raises(AffectflowError, match="AFFECTFLOW_WORKERS"):
+        plan_workers(HfText, 9, Machine(2, 8))

@@ -1,0 +1,84 @@
+"""Kills, Ctrl-C and a Dask cluster, through the real commands."""
+
+import json
+import os
+import shutil
+import signal
+from contextlib import ExitStack
+
+import pytest
+
+from tests.builders.toy import descendants, started, toy_workspace, visits, wait_for
+from tests.builders.workspace import affectflow, command, store_bytes
+
+
+@pytest.fixture(scope="module")
+def undisturbed(tmp_path_factory):
+    """A new workspace, and the store that a copy of it built."""
+    workspace = toy_workspace(tmp_path_factory.mktemp("toy"))
+    built = shutil.copytree(workspace, workspace.with_name("built"))
+    affectflow(built, "run", "align")
+    return workspace, store_bytes(built)
+
+
+@pytest.fixture
+def workspace(undisturbed, tmp_path):
+    return shutil.copytree(undisturbed[0], tmp_path / "ws")
+
+
+@pytest.mark.parametrize(
+    ("program", "stop"),
+    [
+        (["affectflow", "run"], lambda pid: os.kill(pid, signal.SIGKILL)),
+        (["affectflow", "run"], lambda pid: os.killpg(pid, signal.SIGINT)),
+        (["dvc", "repro"], lambda pid: os.killpg(pid, signal.SIGKILL)),
+    ],
+    ids=["kill the command alone", "ctrl-c", "kill dvc and its stage"],
+)
+def test_a_stopped_run_leaves_nothing_running_and_resumes_to_the_same_store(
+    workspace, undisturbed, program, stop
+):
+    (workspace / "faults/c07").write_text("wait")
+    with started(
+        workspace, *program, "align", AFFECTFLOW_WORKERS="1", AFFECTFLOW_SHARED_SERVER=""
+    ) as process:
+        wait_for(lambda: "c07" in visits(workspace))
+        stop(process.pid)
+        assert process.wait(60) != 0
+        wait_for(lambda: not descendants(process.log), 30)
+        assert "Traceback" not in process.log.read_text()
+    (workspace / "faults/c07").unlink()
+    (workspace / "visits").unlink()
+    affectflow(workspace, "run", "align")
+    assert sorted(visits(workspace)) == ["c06", "c07", "c08", "c09", "c10", "c11"]
+    assert store_bytes(workspace) == undisturbed[1]
+
+
+def test_a_dask_cluster_that_loses_a_worker_builds_the_same_store(workspace, undisturbed, tmp_path):
+    about = tmp_path / "scheduler.json"
+    loopback = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+    (workspace / "faults/c05").write_text("wait")
+    with ExitStack() as stack:
+        scheduler = ["dask", "scheduler", "--port", "0", "--scheduler-file", about, *loopback]
+        stack.enter_context(started(workspace, *scheduler, log="scheduler"))
+        address = json.loads(wait_for(lambda: about.exists() and about.read_text()))["address"]
+        worker = ["dask", "worker", address, "--nthreads", "1", "--no-nanny", *loopback]
+        workers = [stack.enter_context(started(workspace, *worker, log=f"worker{n}")) for n in range(2)]
+        wait_for(lambda: all("Registered to" in worker.log.read_text() for worker in workers))
+        run = stack.enter_context(
+            started(workspace, "affectflow", "run", "align", AFFECTFLOW_DASK_SCHEDULER=address)
+        )
+
+        wait_for(lambda: "c05" in visits(workspace) or run.poll() is not None)
+        assert run.poll() is None, run.log.read_text()
+        pid = int(dict(line.split() for line in (workspace / "visits").read_text().splitlines())["c05"])
+        (victim,) = (
+            worker for worker in workers if pid in [process.pid for process in descendants(worker.log)]
+        )
+        victim.kill()
+        wait_for(lambda: not descendants(victim.log), 30)
+        (workspace / "faults/c05").unlink()
+        assert run.wait(240) == 0, run.log.read_text()
+    assert visits(workspace).count("c05") == 2
+    assert store_bytes(workspace) == undisturbed[1]
+    assert "Running stage 'extract" not in command(workspace, "dvc", "repro", "align")
