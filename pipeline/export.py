@@ -37,7 +37,7 @@ class _PortablePickler(pickle.Pickler):
 
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, np.ndarray):
-            return np.ndarray, (value.shape, value.dtype.str, pickle.PickleBuffer(value))
+            return np.ndarray, (value.shape, value.dtype.str, pickle.PickleBuffer(value.data))
         return NotImplemented
 
 
