@@ -6,6 +6,7 @@ import torch
 from torch import nn
 
 from affectflow.hub import fetch
+from affectflow.training import precision
 from affectflow.training.batch import Batch, Stream
 from affectflow.training.nn import attention
 from affectflow.training.nn.attention import Transformer
@@ -119,3 +120,12 @@ def test_the_real_bert_equals_transformers_own():
     torch.testing.assert_close(
         encode(name, "first", texts), reference(name, "first", texts), atol=1e-4, rtol=0
     )
+
+
+def test_the_fast_float32_path_gives_the_plain_one_s_values_and_gradients(monkeypatch):
+    transformer, stream, results = Transformer(8, 2), random_stream(LENGTHS, 8), []
+    for limit in (precision.ONEDNN_ABOVE, 0):
+        monkeypatch.setattr(precision, "ONEDNN_ABOVE", limit)
+        values = transformer(stream).values
+        results.append([values, *torch.autograd.grad(values[..., 0].mean(), list(transformer.parameters()))])
+    torch.testing.assert_close(*results)
