@@ -1,7 +1,6 @@
 """From a store to batches. Streams are read by offsets, and only a batch is ever padded."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
@@ -11,11 +10,13 @@ from affectflow.hub import fetch
 from affectflow.records import Modality
 from affectflow.store.reader import Ragged, Store
 from affectflow.training.batch import Batch, Flags, Rows, Stream
+from affectflow.training.lengths import within_budget
 from affectflow.training.masks import Erasure
 from affectflow.training.spec import Normaliser, TextSource
 from affectflow.training.tokens import TokenTable
 
 ON_DEVICE_SHARE = 0.1  # of a GPU's free memory, that one stream may take
+WORDS_PER_PASS = 4096  # through a text model, which takes far more memory per step than any other layer
 ROWS_PER_CHUNK = 32  # when statistics are summed
 CONSTANT_BELOW = 1e-6  # a column's deviation relative to its mean; less than this is rounding
 
@@ -117,12 +118,6 @@ class Source:
         return normalisers
 
 
-@dataclass(frozen=True)
-class _Scaling:
-    mean: torch.Tensor
-    scale: torch.Tensor
-
-
 class Feed:
     """Some rows of a source, normalised for one model. Its methods take `places`: positions in `rows`."""
 
@@ -138,8 +133,8 @@ class Feed:
         known = np.tile([modality in normalisers for modality in source.modalities], (len(rows), 1))
         self._allowed = known if allowed is None else known & allowed
         self._scalings = {
-            source.modalities.index(modality): _Scaling(
-                *(torch.tensor(part, device=source.device) for part in (normaliser.mean, normaliser.scale))
+            source.modalities.index(modality): torch.tensor(
+                [normaliser.mean, normaliser.scale], device=source.device
             )
             for modality, normaliser in normalisers.items()
         }
@@ -151,6 +146,16 @@ class Feed:
     def lengths(self, keep: Flags) -> Rows:
         """[rows, M], where `keep` is [M] or [rows, M]."""
         return self.source.lengths(self.rows, self._allowed & keep)
+
+    def passes(self, places: Rows, keep: Flags, budget: int) -> list[Rows]:
+        """`places` in parts that fit in memory. `keep` is [M] or [places, M]; `budget` is padded steps."""
+        source = self.source
+        lengths = source.lengths(self.rows[places], self._allowed[places] & keep)
+        parts = []
+        for part in within_budget(lengths.sum(1), budget):
+            words = lengths[part, source.modalities.index("text")] if source.tokens else np.zeros_like(part)
+            parts += np.split(places[part], np.flatnonzero(np.diff(words.cumsum() // WORDS_PER_PASS)) + 1)
+        return parts
 
     def erased_share(self, erasure: Erasure) -> float:
         """Of all valid steps."""
@@ -183,8 +188,8 @@ class Feed:
                 erased[owners, steps] = False
                 tokens = source.tokens.tokens(rows[served], erased[served])
                 continue
-            scaling = self._scalings[number]
-            read = table.read(rows[owners], steps).to(source.device).sub_(scaling.mean).div_(scaling.scale)
+            mean, scale = self._scalings[number]
+            read = table.read(rows[owners], steps).to(source.device).sub_(mean).div_(scale)
             targets = torch.as_tensor(owners * longest[number] + steps, device=source.device)
             values[number].index_copy_(0, targets, read)
         streams = {

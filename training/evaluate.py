@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 from affectflow.errors import AffectflowError
 from affectflow.training.batch import Batch, Flags
 from affectflow.training.data import Feed
-from affectflow.training.lengths import within_budget
 from affectflow.training.masks import Erasure, subset_numbers, subsets
 from affectflow.training.method import Method
 from affectflow.training.protocols import Condition
@@ -29,14 +28,14 @@ def run_subsets(
     model.eval()
     outputs = np.tile(np.array(model.spec.labels.prior, np.float32), (len(keeps), len(feed), 1))
     is_text = np.array([modality == "text" for modality in feed.source.modalities])
-    shows = [feed.lengths(keep).any(1) for keep in keeps]
+    shows = np.array([feed.lengths(keep).any(1) for keep in keeps])
     # Subsets with text share their batches, so the text model runs once. The others are batched with no
     # regard to text, so that not even their rounding depends on it.
     for with_text in (True, False):
         numbers = np.flatnonzero((keeps & is_text).any(1) == with_text)
-        for group in within_budget(feed.lengths(with_text | ~is_text).sum(1), model.steps_per_pass):
+        for group in feed.passes(np.arange(len(feed)), with_text | ~is_text, model.steps_per_pass):
             for number in numbers:
-                if len(places := group[shows[number][group]]):
+                if len(places := group[shows[number, group]]):
                     batch = feed.batch(places, keeps[number], erasure)
                     outputs[number, places] = (forward or model)(batch).cpu().numpy()
     if feed.source.tokens:

@@ -5,12 +5,11 @@ import torch
 
 from affectflow.training.batch import Rows
 
-STEPS_PER_PASS = 32_768  # padded steps in one forward pass
 SIMILAR_SHARE = 0.6  # of a group's longest row, that its other rows reach
 CHEAP_PADDING = 192  # steps; another call costs more than computing so many in vain
 
 
-def within_budget(lengths: Rows, budget: int = STEPS_PER_PASS) -> list[Rows]:
+def within_budget(lengths: Rows, budget: int) -> list[Rows]:
     """Positions in as few groups as fit the budget once padded, longest rows first."""
     order = np.argsort(-lengths, kind="stable")
     groups = []

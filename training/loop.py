@@ -15,7 +15,6 @@ from affectflow.records import Target
 from affectflow.training.batch import Flags, Lesson, Rows
 from affectflow.training.data import Feed
 from affectflow.training.evaluate import run_subsets
-from affectflow.training.lengths import within_budget
 from affectflow.training.masks import Erasure, drop_slots, subsets
 from affectflow.training.method import Method, Phase, Update
 from affectflow.training.metrics import score
@@ -44,7 +43,7 @@ class Point:
 def fit(model: Method, train: Part, valid: Part, seed: Sequence[int], reporter: Reporter) -> list[Point]:
     """Run every phase. The model is left with the best weights of the last one."""
     generator = np.random.default_rng(seed)
-    history = []
+    history: list[Point] = []
     for phase in model.phases():
         history += _run_phase(model, phase, train, valid, generator, reporter)
     return history
@@ -110,13 +109,12 @@ def _run_epoch(
         available = drop_slots(available, model.options.modality_dropout, draws)
         erasure = Erasure.random(available.shape, generator) if model.options.step_erasure else None
     shown = phase.sampler(available, generator)
-    lengths = train.feed.lengths(available).sum(1)
     totals: dict[str, Any] = defaultdict(float)
     for group in _cut(generator.permutation(len(train.feed)), phase.batch_size * phase.accumulation):
         batches = parts = _cut(group, phase.batch_size)
         if not phase.compares_rows:
             # A sum over rows has the same gradient however they are grouped, and fewer passes are faster.
-            parts = [group[places] for places in within_budget(lengths[group], model.steps_per_pass)]
+            parts = train.feed.passes(group, available[group], model.steps_per_pass)
         for update, optimiser in zip(phase.updates, optimisers, strict=True):
             for places in parts:
                 lesson = make_lesson(train, places, available[places], shown[places], epoch, erasure)
@@ -156,7 +154,11 @@ def make_lesson(
 def _validate(model: Method, phase: Phase, valid: Part) -> tuple[str, float, tuple[float, float]]:
     """The criterion's name and value, and a rank in which lower is better and the loss breaks ties."""
     keeps = subsets(len(model.spec.modalities))
-    keeps = {"complete": keeps[-1:], "incomplete": keeps[:-1], "all": keeps}[phase.validate_on]
+    # Judged on complete rows alone, training with modality dropout would stop before it had paid off.
+    drops = model.options.modality_dropout and not phase.trains_teacher
+    keeps = {"complete": keeps if drops else keeps[-1:], "incomplete": keeps[:-1], "all": keeps}[
+        phase.validate_on
+    ]
     outputs = np.concatenate(run_subsets(model, valid.feed, keeps, forward=phase.forward))
     labels = valid.labels.cpu().repeat(len(keeps))
     loss, coding = float(task_loss(torch.from_numpy(outputs), labels)), model.spec.labels

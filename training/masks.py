@@ -49,7 +49,7 @@ def choose_subsets(available: Flags, draws: Draws, losing: Sequence[int]) -> Fla
     lost = available.sum(1)[:, None] - options.sum(1)
     allowed = (options <= available[:, None]).all(2) & np.isin(lost, losing)
     choice = (allowed.cumsum(1) > (draws * allowed.sum(1))[:, None]).argmax(1)
-    return np.where(allowed.any(1)[:, None], options[choice], available)
+    return np.where(allowed.any(1, keepdims=True), options[choice], available)
 
 
 def damage_rows(available: Flags, rate: float, draws: Draws, variant: Literal["single", "multiple"]) -> Flags:

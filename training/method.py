@@ -14,7 +14,6 @@ from affectflow.options import Options as BaseOptions
 from affectflow.records import Modality
 from affectflow.store.info import StoreInfo
 from affectflow.training.batch import Batch, Lesson
-from affectflow.training.lengths import STEPS_PER_PASS
 from affectflow.training.masks import Sampler, show_all
 from affectflow.training.nn.losses import task_loss
 from affectflow.training.spec import Spec
@@ -101,7 +100,7 @@ class Phase:
     """The learning rate falls linearly over the second half of the epochs."""
     sampler: Sampler = show_all
     validate_on: Literal["complete", "incomplete", "all"] = "complete"
-    """The fixed conditions that validation pools."""
+    """The fixed conditions that validation pools. With modality dropout, `complete` becomes `all`."""
     compares_rows: bool = False
     """A loss compares the rows of a batch, so the loop may not regroup them by length."""
     trains_teacher: bool = False
@@ -130,8 +129,8 @@ class Method(nn.Module):
     min_modalities: ClassVar[int] = 1
     needs_aligned: ClassVar[bool] = False
     """Whether a row's streams must have the same steps."""
-    steps_per_pass: ClassVar[int] = STEPS_PER_PASS
-    """Larger batches are computed in parts, to bound memory."""
+    steps_per_pass: ClassVar[int] = 32_768
+    """Batches with more steps than this, padding included, are computed in parts, to bound memory."""
 
     def __init__(self, options: Any, spec: Spec) -> None:
         super().__init__()

@@ -43,8 +43,8 @@ def result_notes(experiment: Experiment) -> dict[str, str]:
             "and as test rows get the training rows' median score or commonest class."
         )
     for fold in range(len(store.folds)):
-        for modality, seen in zip(modalities, present[store.rows("train", fold)].any(0), strict=True):
-            if not seen:
+        for modality, seen in zip(modalities, present[store.rows("train", fold)].T, strict=True):
+            if not seen.any():
                 notes.setdefault(
                     f"no_{modality}",
                     f"No training row of fold {fold} has {modality}, so its model ignores it.",

@@ -1,6 +1,7 @@
 """A store's words as input for a text model that is being fine-tuned."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 import torch
@@ -16,7 +17,7 @@ class TokenTable:
     def __init__(self, model: Pretrained, texts: Sequence[Sequence[str]], device: torch.device) -> None:
         self._pieces, self._device = WordPieces(model), device
         self._windows = [_with_words(self._pieces.windows(words)) if words else [] for words in texts]
-        self._latest: tuple[bytes, Tokens] | None = None
+        self._latest: tuple[object, Tokens] | None = None
 
     def vocabulary(self, rows: Rows) -> tuple[int, ...]:
         """The pieces that training on these rows can meet."""
@@ -26,13 +27,13 @@ class TokenTable:
     def tokens(self, rows: Rows, erased: Flags) -> Tokens:
         """`erased` [rows, words] marks the words whose pieces become the unknown token.
 
-        Asked for the same thing twice in a row, it gives the same object, and so its encoding.
+        Asked twice running during evaluation, it gives the same object, and so its encoding.
         """
-        key = rows.tobytes() + erased.tobytes()
-        if self._latest is None or self._latest[0] != key or not torch.is_inference_mode_enabled():
-            tokens = self._build(rows, erased)
-            self._latest = (key, tokens) if torch.is_inference_mode_enabled() else None
-            return tokens
+        if not torch.is_inference_mode_enabled():
+            return self._build(rows, erased)
+        key = (rows.tobytes(), erased.tobytes())
+        if self._latest is None or self._latest[0] != key:
+            self._latest = (key, self._build(rows, erased))
         return self._latest[1]
 
     def forget(self) -> None:
@@ -40,7 +41,7 @@ class TokenTable:
         self._latest = None
 
     def _build(self, rows: Rows, erased: Flags) -> Tokens:
-        windows = [(owner, *window) for owner, row in enumerate(rows) for window in self._windows[row]]
+        windows = [(owner, ids, words) for owner, row in enumerate(rows) for ids, words in self._windows[row]]
         lengths = np.array([len(ids) for _, ids, _ in windows])
         padded = np.full((len(windows), lengths.max()), self._pieces.padding_id)
         for line, (owner, ids, words) in zip(padded, windows, strict=True):
@@ -48,7 +49,8 @@ class TokenTable:
             line[: len(ids)] = np.where(lost, self._pieces.unknown_id, ids)
         mask = np.arange(lengths.max()) < lengths[:, None]
         owners = np.array([owner for owner, _, _ in windows])
-        return Tokens(*(torch.as_tensor(array, device=self._device) for array in (padded, mask, owners)))
+        to_tensor = partial(torch.as_tensor, device=self._device)
+        return Tokens(to_tensor(padded), to_tensor(mask), to_tensor(owners))
 
 
 def _with_words(windows: Sequence[Window]) -> list[tuple[Rows, Rows]]:

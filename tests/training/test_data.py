@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from affectflow.hub import fetch
 from affectflow.records import Target
+from affectflow.training import data
 from affectflow.training.lengths import similar_lengths, within_budget
 from affectflow.training.masks import Erasure
 from affectflow.training.spec import LabelCoding
@@ -64,6 +65,14 @@ def test_erased_steps_are_zero_and_keep_their_length(score_store):
     assert (
         torch.cat(zeroed).double().mean().item() == feed.erased_share(erasure) == pytest.approx(0.5, abs=0.1)
     )
+
+
+def test_a_text_model_gets_a_bounded_number_of_words_in_one_pass(score_store, monkeypatch):
+    monkeypatch.setattr(data, "WORDS_PER_PASS", 20)
+    parts = Untrained(score_store, "self_mm").train.feed.passes(np.arange(24), np.ones(3, bool), 10_000)
+    words = np.array([len(row) for row in score_store.column("words")])
+    assert np.concatenate(parts).tolist() == list(range(24))
+    assert all(words[part[1:]].sum() < 20 for part in parts)
 
 
 def test_an_erased_word_is_unknown_in_every_window_and_special_tokens_are_spared(text_model):

@@ -43,8 +43,6 @@ class MISA(Method):
         difference_weight: NonNegativeFloat = 0.3
         reconstruction_weight: NonNegativeFloat = 1.0
 
-    steps_per_pass = 16_384
-
     def __init__(self, options: Options, spec: Spec) -> None:
         super().__init__(options, spec)
         width, modalities = options.width, spec.modalities

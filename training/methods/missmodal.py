@@ -51,7 +51,6 @@ class MissModal(Method):
         """Let only the incomplete views move towards the complete one."""
 
     min_modalities = 2
-    steps_per_pass = 16_384
 
     def __init__(self, options: Options, spec: Spec) -> None:
         super().__init__(options, spec)

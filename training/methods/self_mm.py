@@ -80,8 +80,6 @@ class SelfMM(Method):
         audio_dropout: Dropout = by_corpus(0.1, mosei=0.0)
         vision_dropout: Dropout = 0.0
 
-    steps_per_pass = 16_384
-
     def __init__(self, options: Options, spec: Spec) -> None:
         super().__init__(options, spec)
         self.encoders = SelfMMEncoders(options, spec)

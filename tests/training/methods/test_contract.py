@@ -213,6 +213,15 @@ def test_an_absent_modality_s_values_and_length_change_nothing(kind, tmp_path, t
         )
 
 
+@pytest.mark.parametrize("lacking", ["text", "vision"])
+def test_a_modality_that_no_row_has_changes_no_prediction(kind, tmp_path, text_model, lacking):
+    rows = [row.without(lacking) for row in make_rows((8, 4, 4))]
+    store = write_store(tmp_path / "store", rows, text_model=text_model)
+    predictions = train_into(tmp_path, store, kind, small(kind, epochs=1))
+    table = predictions.pivot(index="id", columns="condition", values="prediction")
+    np.testing.assert_allclose(table["avt"], table["av" if lacking == "text" else "at"], atol=1e-6)
+
+
 @pytest.mark.parametrize(
     ("target", "modalities", "streams", "conditions"),
     [
