@@ -21,7 +21,7 @@ def real_data():
 
 @pytest.fixture(scope="session", autouse=True)
 def prefect_server(tmp_path_factory):
-    """One real server for the commands of all tests, with a database of its own. It starts when first called."""
+    """One real server for all tests, with a database of its own. It starts when first called."""
     from affectflow.pipeline.execution.server import SHARED_SERVER, local_server
 
     with pytest.MonkeyPatch.context() as patch:

@@ -45,10 +45,7 @@ class Decoder:
 
     def _open(self) -> None:
         with ExitStack() as stack:
-            try:
-                self.container = stack.enter_context(open_media(Media(self._path)))
-            except av.error.MemoryError:  # FFmpeg's answer to a damaged header with an absurd table size
-                raise MediaError("media file is unreadable: its header is damaged") from None
+            self.container = stack.enter_context(open_media(Media(self._path)))
             self._stream = _video_stream(self.container)
             self.resources = stack.pop_all()
         self._zero = origin(self.container)

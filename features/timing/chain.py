@@ -83,8 +83,10 @@ def _frames(start: np.ndarray, end: np.ndarray, aligner: str, duration: float) -
 
 def _length(clip: Clip) -> float | None:
     for media in filter(None, (clip.audio, clip.video)):
+        if media.end is not None:
+            return media.end - media.start
         if media.entry:
-            return None if media.end is None else media.end - media.start
+            return None
         from affectflow.features.media.container import clip_length
 
         try:

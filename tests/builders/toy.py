@@ -45,7 +45,7 @@ class Level(Extractor):
             case "memory": raise MemoryError
             case "bug": 1 / 0
             case "mount": raise OSError(errno.EIO, "Input/output error")
-            case "full": resource.setrlimit(resource.RLIMIT_FSIZE, (200, 200))  # writes fail as on a full disk
+            case "full": resource.setrlimit(resource.RLIMIT_FSIZE, (200, 200))  # as a full disk
             case "chatty": print("hello")
             case "wait":
                 while fault.exists():

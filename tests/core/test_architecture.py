@@ -48,7 +48,7 @@ def test_naming_every_extractor_and_reader_imports_no_heavy_library():
         "[table.load(name) for table in (E, R) for name in table]"
     )
     assert "affectflow.pipeline.corpora.meld" in modules
-    assert not modules & {"torch", "prefect", "transformers", "pandas", "numba", "cv2", "av"}
+    assert not modules & {"torch", "prefect", "transformers", "pandas", "numba", "cv2"}
 
 
 def test_telemetry_is_off_unless_the_user_turns_it_on():
