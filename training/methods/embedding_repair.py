@@ -45,6 +45,7 @@ class RepairOptions(MethodOptions):
     teacher_epochs: PositiveInt = 20
     teacher_batch_size: PositiveInt = by_corpus(128, msp_improv=64)
     teacher_dropout: Dropout = 0.3
+    text_dropout: Dropout = 0.5
     width: PositiveInt = 128
     """Of each modality's embedding."""
     include_complete: bool = False
@@ -54,11 +55,17 @@ class RepairOptions(MethodOptions):
 class Embeddings(nn.Module):
     """Max-pooled LSTMs for audio and vision, and convolutions for text. What is absent is a zero input."""
 
-    def __init__(self, spec: Spec, width: int, text_width: int) -> None:
+    def __init__(self, options: RepairOptions, spec: Spec, text_width: int) -> None:
         super().__init__()
+        width, dropout = options.width, options.text_dropout
         self.widths: dict[Modality, int] = {m: text_width if m == "text" else width for m in spec.modalities}
         self.encoders = Named[nn.Module](
-            (m, TextCnn(columns, width, text_width) if m == "text" else Recurrent(columns, width, "max"))
+            (
+                m,
+                TextCnn(columns, width, text_width, dropout)
+                if m == "text"
+                else Recurrent(columns, width, "max"),
+            )
             for m, columns in spec.widths.items()
         )
 
@@ -83,7 +90,7 @@ class EmbeddingRepair(Method):
     ) -> None:
         """`views` counts the vectors as wide as h that the first phase's head reads."""
         super().__init__(options, spec)
-        self.embeddings = Embeddings(spec, options.width, text_width or options.width)
+        self.embeddings = Embeddings(options, spec, text_width or options.width)
         self.width = sum(self.embeddings.widths.values())
         self.first_head = mlp(views * self.width, *HEAD_WIDTHS, spec.outputs, dropout=options.teacher_dropout)
 

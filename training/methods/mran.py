@@ -16,7 +16,7 @@ from affectflow.hub import fetch
 from affectflow.store.info import StoreInfo
 from affectflow.training import anchors
 from affectflow.training.batch import Batch, Lesson
-from affectflow.training.method import Losses
+from affectflow.training.method import Dropout, Losses
 from affectflow.training.methods.embedding_repair import EmbeddingRepair, RepairOptions
 from affectflow.training.nn.encoders import Named, mlp
 from affectflow.training.nn.losses import POLARITIES, as_classes, divergence, task_loss
@@ -31,6 +31,9 @@ class MRAN(EmbeddingRepair):
         """A GloVe text file, from which the anchors are taken."""
         anchor_model: str | None = None
         """Without `glove`, the model whose word embeddings are. Null: the text stream's, else BERT."""
+        text_dropout: Dropout = 0.0
+        """The alignment loss presses text's units to the edge of their ReLU. With dropout, its noise is
+        what fires them, and half of them fall silent in testing."""
         hidden_width: PositiveInt = 256
         reconstruction_weight: NonNegativeFloat = 1.0
         alignment_weight: NonNegativeFloat = 0.1

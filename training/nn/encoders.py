@@ -98,13 +98,12 @@ class TextCnn(nn.Module):
     """Convolutions over 3, 4 and 5 words, max-pooled (Kim, EMNLP 2014). Shorter texts are zero-padded."""
 
     KERNELS = (3, 4, 5)
-    DROPOUT = 0.5
 
-    def __init__(self, columns: int, filters: int, width: int) -> None:
+    def __init__(self, columns: int, filters: int, width: int, dropout: float) -> None:
         super().__init__()
         self.convolutions = nn.ModuleList(nn.Conv1d(columns, filters, kernel) for kernel in self.KERNELS)
         self.pooled_width, self.width = filters * len(self.KERNELS), width
-        self.project = nn.Sequential(nn.Dropout(self.DROPOUT), nn.Linear(self.pooled_width, width), nn.ReLU())
+        self.project = nn.Sequential(nn.Dropout(dropout), nn.Linear(self.pooled_width, width), nn.ReLU())
 
     def forward(self, stream: Stream) -> Tensor:
         return self.project(_by_length(self._encode, stream, self.pooled_width)) * stream.present[:, None]

@@ -76,7 +76,7 @@ def test_the_bidirectional_lstm_equals_torch_s():
 
 
 def test_the_text_convolutions_never_pool_a_window_of_padding():
-    encoder, stream = TextCnn(4, 6, 5).eval(), random_stream(LENGTHS, 4)
+    encoder, stream = TextCnn(4, 6, 5, 0.5).eval(), random_stream(LENGTHS, 4)
     vectors = encoder(stream)
     for row, values in rows_of(stream):
         padded = [nn.functional.pad(values.mT, (0, max(0, kernel - LENGTHS[row]))) for kernel in (3, 4, 5)]
