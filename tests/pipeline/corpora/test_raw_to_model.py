@@ -92,6 +92,7 @@ def test_melds_corrupt_and_absent_clips_keep_their_text(workspace):
     assert store.stream("text").valid.all()
 
 
+@pytest.mark.long
 def test_published_features_become_a_trained_model_and_survive_an_export(tmp_path):
     pickle = write_pickle(tmp_path / "unaligned.pkl", mmsa_content(aligned=False))
     roots = ["--corpus", f"csd={csd_folder(tmp_path / 'sdk')}", "--corpus", f"mmsa_pickle={pickle}"]
