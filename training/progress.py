@@ -40,8 +40,10 @@ class Reporter:
     def end_epoch(self, status: str) -> None:
         self._progress.update(self._phase, status=status)
         if not self._progress.console.is_terminal and monotonic() - self._logged > LOG_INTERVAL:
-            left = timedelta(seconds=self._progress.tasks[self._phase].time_remaining or 0)
-            self._say(f"{self._title}: {status}, up to {left} left")
+            left = self._progress.tasks[self._phase].time_remaining
+            self._say(
+                f"{self._title}: {status}" + (f", up to {timedelta(seconds=left)} left" if left else "")
+            )
 
     def end_phase(self, status: str) -> None:
         self._say(f"{self._title}: {status}")
