@@ -1,10 +1,16 @@
 """Where torch computes, and in what precision. Neither is a tracked parameter."""
 
 import os
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
 
 import torch
+from torch.overrides import TorchFunctionMode
 
 from affectflow.errors import AffectflowError
+
+ONEDNN_ABOVE = 50_000_000  # multiplications; a smaller product does not repay oneDNN's set-up
 
 
 def pick_device() -> torch.device:
@@ -23,3 +29,27 @@ def has_fast_bfloat16(device: torch.device) -> bool:
     return device.type == "cpu" and any(
         capabilities.get(name) for name in ("avx512_bf16", "amx_bf16", "bf16")
     )
+
+
+class _OneDnnLinear(TorchFunctionMode):
+    """Gives large float32 linear layers to oneDNN, which on AMD CPUs is twice as fast as MKL."""
+
+    def __torch_function__(
+        self, func: Callable[..., Any], types: Any, args: Sequence[Any] = (), kwargs: Any = None
+    ) -> Any:
+        if (
+            func is torch.nn.functional.linear
+            and not kwargs
+            and args[0].dtype == torch.float32
+            and args[0].numel() * len(args[1]) > ONEDNN_ABOVE
+        ):
+            return func(args[0].to_mkldnn(), *args[1:]).to_dense()
+        return func(*args, **kwargs or {})
+
+
+def fast_float32(device: torch.device) -> AbstractContextManager[Any]:
+    """Wraps a large model's forward pass: the quickest way that keeps full precision."""
+    if device.type == "cuda":  # By default cuDNN convolves float32 with a 10-bit mantissa.
+        return torch.backends.cudnn.flags(enabled=True, allow_tf32=False)
+    has_both = torch.backends.mkl.is_available() and torch.backends.mkldnn.is_available()
+    return _OneDnnLinear() if device.type == "cpu" and has_both else nullcontext()

@@ -17,3 +17,7 @@ class ClipError(AffectflowError):
 
 class MediaError(ClipError):
     """One clip's media is absent, unreadable or past a limit. This counts towards `max_missing`."""
+
+
+class PassingError(MediaError):
+    """One clip failed for a cause that may pass, such as a time limit. This is not cached."""

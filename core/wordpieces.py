@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from affectflow.errors import AffectflowError
 from affectflow.hub import Pretrained
 
 NO_WORD = -1
@@ -26,6 +27,11 @@ class WordPieces:
         from transformers import AutoConfig, AutoTokenizer
 
         self._tokenizer = model.load(AutoTokenizer)
+        # Given no tokenizer files, transformers makes one that reads every word as unknown.
+        if len(self._tokenizer) <= len(self._tokenizer.all_special_ids):
+            raise AffectflowError(
+                f"The model '{model.name}' has no tokenizer files. Save the tokenizer there too."
+            )
         # RoBERTa-style models reserve two positions.
         positions = getattr(model.load(AutoConfig), "max_position_embeddings", 512)
         stated = self._tokenizer.model_max_length

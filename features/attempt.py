@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from affectflow.errors import MEDIA_ABSENT, AffectflowError, ClipError, MediaError
+from affectflow.errors import MEDIA_ABSENT, AffectflowError, ClipError, MediaError, PassingError
 from affectflow.features.extractor import Extractor
 from affectflow.records import Clip, Frames, Problem, ProblemKind
 
@@ -33,6 +33,8 @@ def attempt(extractor: Extractor, clips: Sequence[Clip]) -> list[Outcome]:
 def _alone(extractor: Extractor, clip: Clip) -> Outcome:
     try:
         return _checked(extractor, clip, extractor.extract(clip))
+    except PassingError as error:
+        return Outcome.failure(extractor.modality, str(error))
     except ClipError as error:
         kind: ProblemKind = (
             "failed" if isinstance(error, MediaError) and str(error) != MEDIA_ABSENT else "absent"

@@ -21,6 +21,8 @@ class Extractor(ABC):
 
     modality: ClassVar[str]
     """`text`, `audio` or `vision`."""
+    name: ClassVar[str]
+    """Of an aligner or a recogniser. Other extractors are named in `params.yaml`."""
     libraries: ClassVar[tuple[str, ...]] = ()
     """The distributions whose versions decide the result. A new version reruns the extractor."""
     uses_torch: ClassVar[bool] = False

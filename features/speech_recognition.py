@@ -34,6 +34,7 @@ class Whisper(Extractor):
     """Gives no frames. The transcript is `info["text"]`, and is empty where nothing is said."""
 
     modality = "text"
+    name = "whisper"
     libraries = ("transformers", "torch", "av")
     uses_torch = True
     memory_gb = 2.5

@@ -146,11 +146,14 @@ def export(
     corpus: str,
     out: Annotated[Path, Argument(metavar="OUT.pkl")],
     fold: Annotated[int, Option(help="Which fold gives the split.")] = 0,
+    max_tokens: Annotated[
+        int, Option(help="Cut longer rows, and list them. MMSA's own files have 50.")
+    ] = 512,
 ) -> None:
     """Write the store as an MMSA pickle."""
     from affectflow.pipeline.export import export_pickle
 
-    for note in export_pickle(_workspace().open_store(corpus), out, fold):
+    for note in export_pickle(_workspace().open_store(corpus), out, fold, max_tokens):
         print(note)
     print(f"Wrote {out}")
 

@@ -20,6 +20,7 @@ from affectflow.wordpieces import NO_WORD
 BERT_MAX_TOKENS = 512
 SPECIAL_TOKENS = 2  # [CLS] and [SEP]
 IDS_SHOWN = 10
+MAX_BYTES = 16e9
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,12 @@ def export_pickle(store: Store, out: Path, fold: int = 0, max_tokens: int = BERT
     grid = _grid_lengths(store) if not all(words) else [0] * len(store)
     tokens = {int(r): _tokens(words[r], grid[r], max_tokens) for part in rows.values() for r in part}
     length = max(len(row.ids) for row in tokens.values())
+    width = sum(len(store.names(modality)) for modality in store.info.streams)
+    if (size := len(tokens) * length * width * np.float32().nbytes) > MAX_BYTES:
+        raise AffectflowError(
+            f"Padded to {length} tokens, the pickle would take {size / 1e9:.0f} GB, and MMSA reads it whole. "
+            f"The limit is {MAX_BYTES / 1e9:.0f} GB: give --max-tokens {int(length * MAX_BYTES / size)} or fewer."
+        )
     content = {split: _annotations(store, rows[split], tokens, length) for split in SPLITS}
     for modality in MODALITIES:
         for split, arrays in zip(

@@ -69,6 +69,11 @@ class Params(Options):
         chosen = {modality: getattr(self.streams, modality) for modality in MODALITIES}
         return {modality: name for modality, name in chosen.items() if name != NO_STREAM}
 
+    def recogniser(self, corpus: str) -> dict[str, str] | None:
+        """Whisper's options, if the corpus asks for it."""
+        model = self.corpora[corpus].transcribe
+        return {"model": model, "language": self.timing.language} if model else None
+
     def extractor(self, name: str) -> ComponentEntry:
         return parse_options(ComponentEntry, self.extractors[name], f"extractors.{name}")
 

@@ -40,7 +40,9 @@ def predict_media(
     rows = [_row(recipe, number, path, texts[number] if texts else "") for number, path in enumerate(media)]
     refuse_long_texts(rows)
     if not texts and "text" in recipe.streams:
-        rows = transcribe(rows, recogniser, run_here)
+        rows = transcribe(
+            rows, {"model": recogniser, "language": TimingOptions(**recipe.timing).language}, run_here
+        )
     with TemporaryDirectory() as folder:
         problems = _build_store(Layout(Path(folder)), recipe, extractors, rows)
         results = predict(model_dir, Store(folder), allow=allow)

@@ -52,8 +52,8 @@ def prune(workspace: Workspace) -> int:
 def _jobs(workspace: Workspace, corpus: str, clips: Sequence[Clip]) -> Iterator[Job]:
     params = workspace.params
     yield from map(workspace.job, params.used.values())
-    if model := params.corpora[corpus].transcribe:
-        yield Job.of(Whisper, {"model": model})
+    if recogniser := params.recogniser(corpus):
+        yield Job.of(Whisper, recogniser)
     for aligner, options in params.timing.chain():
         job = Job.of(aligner, options)
         yield job

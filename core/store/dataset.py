@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 class StoreDataset(Dataset[dict[str, Any]]):
     """Items hold `id`, `words`, `label` (a score or a class's index), and per modality its values
     [T, D] and `<modality>_valid` [T]. Values are as stored, not normalised.
+
+    By words, a row that has no text gets its audio and vision from the grid.
     """
 
     def __init__(self, store: "Store", rows: NDArray[np.int64], rate: "Rate") -> None:
@@ -27,6 +29,12 @@ class StoreDataset(Dataset[dict[str, Any]]):
             for modality in store.info.streams
             if not (rate == "grid" and modality == "text")
         }
+        self._has_text = "text" in self._streams
+        self._grids = {
+            modality: store.stream(modality, "grid")
+            for modality in self._streams
+            if rate == "words" and modality != "text" and store.info.grid_step is not None
+        }
 
     def __len__(self) -> int:
         return len(self._rows)
@@ -34,7 +42,8 @@ class StoreDataset(Dataset[dict[str, Any]]):
     def __getitem__(self, index: int) -> dict[str, Any]:
         row = int(self._rows[index])
         item = {"id": self._ids[row], "words": self._words[row], "label": self._labels[row]}
-        for modality, stream in self._streams.items():
+        streams = self._streams if self._has_text and self._words[row] else self._streams | self._grids
+        for modality, stream in streams.items():
             item[modality] = torch.tensor(stream[row].values)
             item[f"{modality}_valid"] = torch.tensor(stream[row].valid)
         return item

@@ -46,6 +46,7 @@ class OpenSmile(Extractor):
         )
         self._long_window = [name.startswith(LONG_WINDOW) for name in names]
         self._per_period = [name.startswith(PER_PERIOD) for name in names]
+        self._amplitudes = ["amplitude" in name for name in names]
         self._pitch = next(index for index, name in enumerate(names) if name.startswith("F0"))
 
     def extract(self, clip: Clip) -> Frames:
@@ -55,6 +56,7 @@ class OpenSmile(Extractor):
         count = max(1, (length - 1) // HOP)
         long_rows = np.maximum(np.arange(count) - LONG_WINDOW_LEAD, 0)
         pitched = raw[:, self._pitch] > 0
+        raw[:, self._amplitudes] = raw[:, self._amplitudes][_amplitude_rows(pitched)]
         values = raw[:count].copy()
         values[:, self._long_window] = raw[:, self._long_window][long_rows]
         values[:, self._per_period] = raw[:, self._per_period][_period_rows(pitched, long_rows)]
@@ -72,3 +74,17 @@ def _period_rows(pitched: NDArray[np.bool_], long_rows: NDArray[np.intp]) -> NDA
     last_clean = np.maximum.accumulate(np.where(clean, np.arange(len(clean)), -1))
     rows = last_clean[np.arange(len(long_rows)) + PER_PERIOD_LAG]
     return np.where(pitched[long_rows] & (rows >= long_rows - 1) & (rows >= 0), rows, long_rows)
+
+
+def _amplitude_rows(pitched: NDArray[np.bool_]) -> NDArray[np.intp]:
+    """For each raw row, the one that has its formant amplitudes.
+
+    Where unvoiced they are -201 dB, and openSMILE smooths that into the ends of each voiced stretch, which
+    then read some 60 dB low. Those frames take the nearest measure from inside a stretch.
+    """
+    rows = np.arange(len(pitched))
+    around = np.pad(pitched, 1, "edge")
+    inner = np.flatnonzero(pitched & around[:-2] & around[2:])
+    if not len(inner):
+        return rows
+    return np.where(pitched, inner[np.searchsorted((inner[:-1] + inner[1:]) / 2, rows)], rows)

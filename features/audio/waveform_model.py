@@ -10,7 +10,7 @@ import torch
 from numpy.typing import NDArray
 from transformers import AutoConfig, AutoFeatureExtractor
 
-from affectflow.device import has_fast_bfloat16, pick_device
+from affectflow.device import fast_float32, has_fast_bfloat16, pick_device
 from affectflow.errors import AffectflowError
 from affectflow.features.audio.frame_times import frame_spans
 from affectflow.features.media.audio import SAMPLE_RATE
@@ -85,7 +85,6 @@ class WaveformModel:
         self, samples: NDArray[np.float32], select: Callable[[Any], torch.Tensor], arguments: dict[str, Any]
     ) -> NDArray[np.float32]:
         inputs = self._preprocess(samples, sampling_rate=SAMPLE_RATE, return_tensors="pt").input_values
-        # By default cuDNN convolves float32 with a 10-bit mantissa.
-        with torch.inference_mode(), torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+        with torch.inference_mode(), fast_float32(self._device):
             output = self.model(inputs.to(self._device, self._dtype), **arguments)
             return select(output).float().cpu().numpy()

@@ -32,7 +32,10 @@ def open_media(media: Media | None) -> Iterator[InputContainer]:
             if not file.read(1):
                 raise MediaError("media file is empty")
     except (FileNotFoundError, IsADirectoryError):
+        if media.digest:  # It was there when it was hashed, so its mount has gone.
+            raise
         raise MediaError(MEDIA_ABSENT) from None
+    container = None
     try:
         with av.open(
             f"file:{path}",
@@ -41,6 +44,9 @@ def open_media(media: Media | None) -> Iterator[InputContainer]:
         ) as container:
             yield container
     except av.FFmpegError as error:
+        # While opening, a lack of memory is FFmpeg's answer to an absurd size in a damaged header.
+        if isinstance(error, MemoryError) and container is not None:
+            raise
         if isinstance(error, OSError):
             # FFmpeg also answers EIO to some damaged files. Reading it through tells the two apart.
             _read_through(path)

@@ -89,11 +89,13 @@ class HfText(Extractor):
         """[windows, pieces, D]. The first window is the longest."""
         import torch
 
+        from affectflow.device import fast_float32
+
         lengths = torch.tensor([len(window.ids) for window in windows])
         mask = torch.arange(len(windows[0].ids)) < lengths[:, None]
         ids = torch.full(mask.shape, self._pieces.padding_id)
         ids[mask] = torch.tensor([id_ for window in windows for id_ in window.ids])
-        with torch.inference_mode():
+        with torch.inference_mode(), fast_float32(self._device):
             output: Any = self._model(
                 input_ids=ids.to(self._device),
                 attention_mask=mask.long().to(self._device),

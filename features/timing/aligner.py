@@ -32,7 +32,6 @@ class Aligner(Extractor):
 
     modality = "timing"
     columns = COLUMNS
-    name: ClassVar[str]
     least_fit: ClassVar[float]
     """Below this, the transcript is probably not what is said."""
 
@@ -61,8 +60,8 @@ class Aligner(Extractor):
             raise ClipError(CANNOT_ALIGN)
         problems = []
         if found.fit < self.least_fit:
-            # All the words would be squeezed into the part that is left.
-            if cut := [problem.reason for problem in sound.problems if "cut short" in problem.reason]:
+            # The sound is cut short or damaged, and all the words would be squeezed into what is left.
+            if cut := [problem.reason for problem in sound.problems if problem.kind == "suspect"]:
                 raise ClipError(cut[0])
             problems.append(self.problem("suspect", f"{POOR_FIT}: {self.name} score {found.fit:.2f}"))
         start, end, score = _by_word(found, np.array([len(word) for word in spoken]))

@@ -7,7 +7,7 @@ import torch
 from numpy.typing import NDArray
 from transformers import AutoImageProcessor, AutoModel
 
-from affectflow.device import pick_device
+from affectflow.device import fast_float32, pick_device
 from affectflow.errors import AffectflowError
 from affectflow.features.vision.face.options import RgbImage
 from affectflow.hub import Pretrained
@@ -46,7 +46,7 @@ class ImageModel:
         """[N, width] from N images of `size` by `size`."""
         pixels = self._processor(images, do_resize=False, do_center_crop=False, return_tensors="pt")
         # Convolutions on a GPU would otherwise round to TF32.
-        with torch.inference_mode(), torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+        with torch.inference_mode(), fast_float32(self._device):
             output = self._model(pixel_values=pixels["pixel_values"].to(self._device))
         states, pooled = output.last_hidden_state, getattr(output, "pooler_output", None)
         if not self._mean and self._has_pooler and pooled is not None:

@@ -8,7 +8,7 @@ from contextlib import suppress
 from fractions import Fraction
 from pathlib import Path
 
-from affectflow.errors import AffectflowError, MediaError
+from affectflow.errors import AffectflowError, MediaError, PassingError
 from affectflow.features.vision.face.options import RgbImage
 
 # OpenCV reads Motion JPEG in AVI even where it was built without FFmpeg.
@@ -57,7 +57,7 @@ def run_program(program: Path, folder: Path, landmarks: bool, seconds: float) ->
         try:
             process.wait(seconds)
         except subprocess.TimeoutExpired:
-            raise MediaError(f"OpenFace ran past its time limit: {seconds:g} s") from None
+            raise PassingError(f"OpenFace ran past its time limit: {seconds:g} s") from None
         finally:
             if process.returncode is None:
                 # The program may be a script around the real one.
@@ -66,7 +66,9 @@ def run_program(program: Path, folder: Path, landmarks: bool, seconds: float) ->
                         child.kill()
                 process.kill()
     if process.returncode:
-        raise MediaError(f"OpenFace failed: exit status {process.returncode}{_last_words(folder)}")
+        # A negative status is a signal, as when the system kills it for memory.
+        kind = PassingError if process.returncode < 0 else MediaError
+        raise kind(f"OpenFace failed: exit status {process.returncode}{_last_words(folder)}")
     if not (folder / TABLE).exists():
         raise MediaError(f"OpenFace wrote no CSV: exit status 0{_last_words(folder)}")
     return folder / TABLE

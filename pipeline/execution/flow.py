@@ -26,6 +26,8 @@ DASK_SCHEDULER = "AFFECTFLOW_DASK_SCHEDULER"
 
 _pools: dict[str, Pool] = {}
 _pools_lock = Lock()
+# Prefect sends a flow's parameters to its server and with every Dask task, so the flow is given only a key.
+_requests: dict[str, tuple["Work", Sequence[Mapping[str, Clip]], Callable[[Done], None]]] = {}
 
 
 @dataclass(frozen=True)
@@ -61,18 +63,26 @@ def run_flow(
 ) -> None:
     """`finished` is called as each batch ends, and may stop the flow by raising."""
     work = Work(job, folder, len(batches))
-
-    @flow(name="affectflow-extract", flow_run_name=job.name, task_runner=_runner(work), persist_result=False)
-    def extract() -> None:
-        try:
-            futures = [extract_batch.submit(quote(work), quote(batch)) for batch in batches]  # type: ignore[call-overload]
-            for future in as_completed(futures):
-                finished(future.result())
-        finally:
-            pool_for(work).close()
-
+    extract = flow(
+        _extract,
+        name="affectflow-extract",
+        flow_run_name=job.name,
+        task_runner=_runner(work),
+        persist_result=False,
+    )
+    _requests[work.token] = work, batches, finished
     with connected():
-        extract()
+        extract(work.token)
+
+
+def _extract(token: str) -> None:
+    work, batches, finished = _requests.pop(token)
+    try:
+        futures = [extract_batch.submit(quote(work), quote(batch)) for batch in batches]  # type: ignore[call-overload]
+        for future in as_completed(futures):
+            finished(future.result())
+    finally:
+        pool_for(work).close()
 
 
 def _runner(work: Work) -> Any:

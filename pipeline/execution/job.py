@@ -36,8 +36,7 @@ class Job:
     @classmethod
     def of(cls, extractor: type[Extractor], options: Mapping[str, Any]) -> "Job":
         """For an aligner or a recogniser, which has no entry under `extractors`."""
-        name = extractor.__module__.rpartition(".")[2]
-        return cls.create(name, f"{extractor.__module__}:{extractor.__name__}", options)
+        return cls.create(extractor.name, f"{extractor.__module__}:{extractor.__name__}", options)
 
     @property
     def extractor(self) -> type[Extractor]:

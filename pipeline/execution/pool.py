@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import signal
 import subprocess
 import sys
 from collections.abc import Callable, Mapping, Sequence
@@ -95,6 +96,8 @@ class Worker:
             with suppress(BrokenPipeError):
                 process.stdin.close()
             status = process.wait()
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)  # Any program that it had started.
             raise _Lost(f"hung: over {seconds} s" if late.is_set() else f"crashed: status {status}") from None
         finally:
             timer.cancel()

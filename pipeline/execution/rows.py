@@ -5,7 +5,9 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from uuid import uuid4
 
+from affectflow.files import atomic_path
 from affectflow.pipeline.console import progress, say
 from affectflow.pipeline.execution.cache import RowCache
 from affectflow.pipeline.execution.job import Job
@@ -63,7 +65,22 @@ def extract_rows(job: Job, clips: Sequence[Clip], cache_root: Path, watch: Watch
 
             run_flow(job, cache.folder, make_batches(job, inputs), finished)
     say(f"{job.name}: {len(clips) - cached} extracted, {cached} from the cache")
+    if rows.failures:
+        reason = next(iter(rows.failures.values())).problems[0].reason
+        say(f"{job.name}: {len(rows.failures)} failed and will be tried again by the next run; one: {reason}")
+        with atomic_path(_retry_file(cache_root, job.name)) as partial:
+            partial.write_text(uuid4().hex)
     return rows
+
+
+def retry_mark(cache_root: Path, name: str) -> str:
+    """Changes after a run with failures that may pass. As part of a fingerprint, it makes DVC try again."""
+    file = _retry_file(cache_root, name)
+    return file.read_text() if file.exists() else ""
+
+
+def _retry_file(cache_root: Path, name: str) -> Path:
+    return cache_root / "retry" / name
 
 
 def make_batches(job: Job, clips: Mapping[str, Clip]) -> list[dict[str, Clip]]:

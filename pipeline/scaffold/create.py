@@ -6,26 +6,19 @@ from pathlib import Path
 
 from affectflow.errors import AffectflowError
 from affectflow.options import parse_options
+from affectflow.pipeline import demo
 from affectflow.pipeline.corpora.registry import READERS
 from affectflow.pipeline.git import git
 from affectflow.pipeline.scaffold.params import first_params
 
-DEMO_CORPUS = Path(__file__).parents[1] / "demo" / "corpus"
 DEMO_ROOT = "raw/demo"
 DEFAULT_METHODS = ("self_mm", "late_fusion")
 # The demo has fewer training rows than one of Self-MM's usual steps takes.
 DEMO_OPTIONS = {"self_mm": {"batch_size": 8, "accumulation": 1, "epochs": 8}}
 
-IGNORED = (
-    "/.affectflow/",
-    "/data/",
-    "/models/",
-    "/results/",
-    "/report/",
-    "/ablation/",
-    "/inspect/",
-    "/dvc_plots/",
-)
+# Runs write these, and DVC deletes an output before it makes it anew.
+OUTPUTS = ("data", "models", "results", "report", "ablation", "inspect", "dvc_plots")
+IGNORED = [f"/{name}/" for name in (".affectflow", *OUTPUTS)]
 FILES = {
     ".gitignore": "\n".join([*IGNORED, "__pycache__/", "/.venv/", ""]),
     ".dvcignore": "/.affectflow/rows/\n/.affectflow/resume/\n.*.partial\n",
@@ -42,7 +35,7 @@ def create_workspace(folder: Path, corpora: Sequence[str], methods: Sequence[str
         "dvc.yaml": Path(__file__).with_name("dvc.yaml").read_text(),
     }
     names = [*files, *([] if corpora else [DEMO_ROOT])]
-    if taken := [name for name in names if name != ".gitignore" and (folder / name).exists()]:
+    if taken := [name for name in [*OUTPUTS, *names] if name != ".gitignore" and (folder / name).exists()]:
         raise AffectflowError(f"{folder} already has {taken[-1]}. Choose another folder.")
     (folder / ".dvc").mkdir(parents=True, exist_ok=True)
     existing = (folder / ".git").exists()
@@ -51,7 +44,7 @@ def create_workspace(folder: Path, corpora: Sequence[str], methods: Sequence[str
         with (folder / name).open("a", encoding="utf-8") as file:
             file.write(f"\n{content}" if file.tell() else content)
     if not corpora:
-        shutil.copytree(DEMO_CORPUS, folder / DEMO_ROOT, copy_function=shutil.copyfile)
+        shutil.copytree(demo.CORPUS, folder / DEMO_ROOT, copy_function=shutil.copyfile)
     # Experiments need a first commit. A repository that was there keeps its history as the user has it.
     if not existing:
         git(folder, "add", "--", *names)

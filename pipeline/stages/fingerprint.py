@@ -14,8 +14,10 @@ from typing import Any
 from affectflow import training
 from affectflow.errors import AffectflowError
 from affectflow.features.registry import EXTRACTORS
+from affectflow.features.speech_recognition import Whisper
 from affectflow.files import atomic_path, file_digest, file_stamp, value_digest
 from affectflow.options import parse_options
+from affectflow.pipeline.execution.rows import retry_mark
 from affectflow.pipeline.params import NO_STREAM
 from affectflow.pipeline.sources import library_versions, source_digest
 from affectflow.pipeline.workspace import Workspace
@@ -46,6 +48,7 @@ def fingerprints(workspace: Workspace) -> dict[str, Any]:
     found["timing"] = {
         "source": source_digest(f"{STAGES}.timing"),
         **library_versions(name for aligner, _ in chain for name in aligner.libraries),
+        "retry": [retry_mark(workspace.row_cache, aligner.name) for aligner, _ in chain],
         # The fallback's model is fetched only when a clip needs it.
         **chain[0][0].prepare(chain[0][0].Options(**chain[0][1])),
     }
@@ -54,6 +57,7 @@ def fingerprints(workspace: Workspace) -> dict[str, Any]:
         found[f"extractors/{name}"] = {
             **workspace.job(name).backend,
             "stage": source_digest(f"{STAGES}.extract"),
+            "retry": retry_mark(workspace.row_cache, name),
         }
     return found
 
@@ -68,7 +72,7 @@ def validate_extractors(workspace: Workspace) -> None:
             raise AffectflowError(f"streams.{modality} is '{name}', but that extractor gives {gives}.")
 
 
-def _corpus(workspace: Workspace, name: str) -> dict[str, str]:
+def _corpus(workspace: Workspace, name: str) -> dict[str, Any]:
     """Sizes and times only decide whether the corpus is read again. The manifest holds content hashes."""
     try:
         reader = workspace.reader(name)
@@ -79,6 +83,8 @@ def _corpus(workspace: Workspace, name: str) -> dict[str, str]:
     return {
         "source": source_digest(type(reader).__module__, f"{STAGES}.manifest"),
         "files": value_digest(sorted(_stamps(reader.inputs()))),
+        "recogniser": workspace.params.recogniser(name)
+        and [workspace.params.recogniser(name), retry_mark(workspace.row_cache, Whisper.name)],
     }
 
 

@@ -2,11 +2,13 @@
 
 import json
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
+from affectflow.features.extractor import Extractor
 from affectflow.files import atomic_path, file_digest, file_stamp
 from affectflow.pipeline.clips import change_media, refuse_long_texts
 from affectflow.pipeline.console import progress, say
@@ -15,7 +17,7 @@ from affectflow.pipeline.execution.rows import extract_rows
 from affectflow.pipeline.missing import MissingRows
 from affectflow.pipeline.transcription import transcribe
 from affectflow.pipeline.workspace import Workspace
-from affectflow.records import MEDIA_FIELDS, Media
+from affectflow.records import MEDIA_FIELDS, Clip, Frames, Media
 from affectflow.store.manifest import write_manifest
 from affectflow.store.tables import write_folds
 
@@ -26,21 +28,22 @@ def run(workspace: Workspace, corpus: str) -> None:
     reader = workspace.reader(corpus)
     loaded = reader.load()
     refuse_long_texts(loaded.utterances)
-    MissingRows(workspace.params, corpus, loaded.utterances)
+    missing = MissingRows(workspace.params, corpus, loaded.utterances)
     media = (getattr(utterance, field) for utterance in loaded.utterances for field in MEDIA_FIELDS)
     digests = _digests({file.path for file in media if file}, workspace.state / "digests" / f"{corpus}.json")
     utterances = [
         change_media(utterance, lambda media: replace(media, digest=digests[media.path]))
         for utterance in loaded.utterances
     ]
-    if model := workspace.params.corpora[corpus].transcribe:
-        utterances = transcribe(
-            utterances,
-            model,
-            lambda kind, options, clips: list(
-                extract_rows(Job.of(kind, options), clips, workspace.row_cache)
-            ),
-        )
+    if recogniser := workspace.params.recogniser(corpus):
+
+        def recognise(
+            kind: type[Extractor], options: Mapping[str, Any], clips: Sequence[Clip]
+        ) -> list[Frames]:
+            return list(extract_rows(Job.of(kind, options), clips, workspace.row_cache))
+
+        utterances = transcribe(utterances, recogniser, recognise)
+        missing.add({position: row.problems for position, row in enumerate(utterances)})
 
     def relative(media: Media) -> Media:
         return replace(media, path=os.path.relpath(media.path, reader.root))

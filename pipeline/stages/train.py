@@ -1,8 +1,10 @@
 """Fit one method on one corpus, for every seed and fold."""
 
 import shutil
+from contextlib import suppress
 from pathlib import Path
 
+from affectflow.errors import AffectflowError
 from affectflow.files import file_digest, value_digest
 from affectflow.pipeline.workspace import Workspace
 from affectflow.store.tables import write_nothing
@@ -12,11 +14,18 @@ from affectflow.training.results import GENERATED_LABELS_FILE
 def run(workspace: Workspace, corpus: str, method: str) -> None:
     from affectflow.training.run import train
 
+    store = workspace.open_store(corpus)
+    built = {modality: stream.extractor for modality, stream in store.info.streams.items()}
+    if built != workspace.params.used:
+        raise AffectflowError(
+            f"The store of {corpus} holds {', '.join(built.values())}, which is not what `streams` names. "
+            "Set it back, or rebuild the store with `affectflow run`."
+        )
     entry, results = workspace.params.methods[method], workspace.results(corpus, method)
     resume = resume_folder(workspace, corpus, method)
     resume.mkdir(parents=True, exist_ok=True)
     train(
-        workspace.open_store(corpus),
+        store,
         entry.kind,
         entry.options,
         workspace.params.train,
@@ -26,7 +35,11 @@ def run(workspace: Workspace, corpus: str, method: str) -> None:
     )
     if not (results / GENERATED_LABELS_FILE).exists():
         write_nothing(results / GENERATED_LABELS_FILE)  # DVC needs every stage's outputs.
-    shutil.rmtree(resume)
+    # An experiment with other seeds may be at work in the same folder.
+    for model in workspace.models(corpus, method).iterdir():
+        shutil.rmtree(resume / model.name)
+    with suppress(OSError):
+        resume.rmdir()
 
 
 def resume_folder(workspace: Workspace, corpus: str, method: str) -> Path:

@@ -12,7 +12,7 @@ import pytest
 
 from affectflow import open_store
 from affectflow.features import align_words, extract
-from affectflow.pipeline.scaffold.create import DEMO_CORPUS
+from affectflow.pipeline.demo import CORPUS
 from tests.builders.browser import open_page
 from tests.builders.toy import write_wav
 from tests.builders.workspace import (
@@ -25,7 +25,7 @@ from tests.builders.workspace import (
     store_bytes,
 )
 
-ALL_ROWS = list(csv.DictReader((DEMO_CORPUS / "labels.csv").read_text().splitlines()))
+ALL_ROWS = list(csv.DictReader((CORPUS / "labels.csv").read_text().splitlines()))
 HOSTILE = "<script>document.title='x'</script> good"
 ODD_ROWS = [
     {"id": "absent", "media": "absent.mp4", "text": "It was fine.", "label": 1, "split": "train"},
@@ -78,6 +78,8 @@ def test_every_row_is_kept_and_each_lack_has_its_reason(built):
     }
     assert table.audio_grid_valid["wordless"].all()
     assert table.vision_grid_valid["wordless"].all()
+    served = open_store(built / "data/demo").dataset()[len(ROWS) - 1]
+    np.testing.assert_array_equal(served["audio"], table.audio_grid["wordless"])
     problems = pd.read_parquet(built / "data/demo/problems.parquet")
     said = {(row.id, row.modality, row.reason.partition(":")[0]) for row in problems.itertuples()}
     assert said >= {
@@ -93,7 +95,7 @@ def test_every_row_is_kept_and_each_lack_has_its_reason(built):
 
 def test_the_store_holds_what_the_python_interface_gives(built):
     row = open_store(built / "data/demo").to_pandas().set_index("id").loc[TEST_ROW["id"]]
-    path = DEMO_CORPUS / TEST_ROW["media"]
+    path = CORPUS / TEST_ROW["media"]
     words = align_words(path, TEST_ROW["text"])
     assert list(zip(row.words, row.word_start, strict=True)) == [(word.text, word.start) for word in words]
     assert all(word.end <= after.start for word, after in pairwise(words))
@@ -106,8 +108,9 @@ def test_the_store_holds_what_the_python_interface_gives(built):
 
 
 def test_no_file_of_the_store_names_a_folder_of_this_machine(built):
+    assert str(built) not in pd.read_parquet(built / "data/demo/manifest.parquet").to_json().replace("\\", "")
     for path in (built / "data").rglob("*.parquet"):
-        assert str(built) not in f"{pd.read_parquet(path).to_dict()}{path.read_bytes()[-200_000:]}"
+        assert bytes(built) not in path.read_bytes()
 
 
 def test_a_second_run_does_nothing_and_dvc_shows_the_results(built):
@@ -148,7 +151,8 @@ def test_swapping_a_stream_reruns_only_what_depends_on_it(copy):
     before = store_bytes(copy)
     set_params(copy, {"streams.audio": "compare"})
     output = affectflow(copy, "run")
-    assert stages_run(output) == {
+    # The copy's files have new times, so its corpus is read again.
+    assert stages_run(output) - {"manifest@demo"} == {
         "fingerprint",
         "extract@demo-compare",
         "align@demo",
@@ -176,7 +180,7 @@ def test_predict_gives_the_stored_prediction_with_no_workspace(built, tmp_path):
     stored = pd.read_parquet(built / "results/demo/late_fusion/predictions.parquet").set_index(
         ["id", "condition"]
     )
-    clip, broken = DEMO_CORPUS / TEST_ROW["media"], built / "raw/demo/broken.mp4"
+    clip, broken = CORPUS / TEST_ROW["media"], built / "raw/demo/broken.mp4"
     texts = ["--text", TEST_ROW["text"], "--text", "", "--text", ""]
     output = affectflow(tmp_path, "predict", model, clip, clip, broken, *texts, status=1)
     whole, wordless, failed = (json.loads(line) for line in output.splitlines() if line.startswith("{"))
@@ -189,7 +193,7 @@ def test_predict_gives_the_stored_prediction_with_no_workspace(built, tmp_path):
 def test_predict_transcribes_when_it_is_given_no_text(built):
     arguments = [
         "models/demo/late_fusion",
-        DEMO_CORPUS / TEST_ROW["media"],
+        CORPUS / TEST_ROW["media"],
         "--recogniser",
         "openai/whisper-tiny",
     ]
@@ -207,7 +211,7 @@ def test_a_model_s_folder_cannot_choose_what_runs(built, tmp_path, change):
     card = json.loads((model / "model.json").read_text())
     card["recipe"]["streams"]["vision"] |= change
     (model / "model.json").write_text(json.dumps(card))
-    assert "--allow" in affectflow(tmp_path, "predict", model, DEMO_CORPUS / TEST_ROW["media"], status=1)
+    assert "--allow" in affectflow(tmp_path, "predict", model, CORPUS / TEST_ROW["media"], status=1)
     assert not (tmp_path / "ran").exists()
 
 
@@ -226,6 +230,9 @@ def test_a_clone_with_no_raw_video_and_other_versions_trains_a_new_method(copy, 
     output = affectflow(clone, "run", "--store-only", PYTHONPATH=str(other.parent))
     assert stages_run(output) == {"fingerprint", "train@demo-lmf", "report"}
     assert store_bytes(clone) == store_bytes(copy)
+    set_params(clone, {"streams.audio": "bert"})
+    assert "not what `streams` names" in affectflow(clone, "stage", "train", "demo", "lmf", status=1)
+    set_params(clone, {"streams.audio": "egemaps"})
     assert "--store-only" in affectflow(clone, "run", status=None)
     assert store_bytes(clone) == store_bytes(copy)
 

@@ -9,7 +9,7 @@ from contextlib import ExitStack
 import pytest
 
 from tests.builders.toy import descendants, started, toy_workspace, visits, wait_for
-from tests.builders.workspace import affectflow, command, store_bytes
+from tests.builders.workspace import affectflow, command, extracted, set_params, stages_run, store_bytes
 
 
 @pytest.fixture(scope="module")
@@ -82,3 +82,14 @@ def test_a_dask_cluster_that_loses_a_worker_builds_the_same_store(workspace, und
     assert visits(workspace).count("c05") == 2
     assert store_bytes(workspace) == undisturbed[1]
     assert "Running stage 'extract" not in command(workspace, "dvc", "repro", "align")
+
+
+def test_the_next_run_tries_a_crashed_clip_again(workspace, undisturbed):
+    set_params(workspace, {"corpora.table.max_missing": 0.1})
+    (workspace / "faults/c03").write_text("killed")
+    assert "1 failed and will be tried again" in affectflow(workspace, "run", "align")
+    assert store_bytes(workspace) != undisturbed[1]
+    (workspace / "faults/c03").unlink()
+    assert extracted(affectflow(workspace, "run", "align")) == {"level": 1}
+    assert store_bytes(workspace) == undisturbed[1]
+    assert stages_run(affectflow(workspace, "run", "align")) == {"fingerprint"}

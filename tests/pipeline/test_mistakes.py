@@ -90,6 +90,9 @@ def test_init_overwrites_nothing_and_leaves_nothing_after_a_mistake(folder, tmp_
         with pytest.raises(AffectflowError):
             create_workspace(tmp_path / "new", corpora, methods)
     assert not (tmp_path / "new").exists()
+    (tmp_path / "paper/report").mkdir(parents=True)
+    with pytest.raises(AffectflowError, match="already has report"):
+        create_workspace(tmp_path / "paper", [], [])
 
 
 def test_the_repository_is_the_demo_workspace_that_init_makes(fresh):

@@ -55,7 +55,18 @@ def test_each_column_is_the_packages_moved_to_its_windows_centre(name):
         if not label.startswith(("jitter", "shimmer", "logHNR")):
             half_window = 0.03 if label.startswith(long) or "amplitude" in label else 0.01
             ours = np.searchsorted(frames.end, window_starts[rows] + half_window)
-            np.testing.assert_array_equal(column(frames, label)[ours], expected[label].iloc[rows], label)
+            ends = frames.voiced[ours] & ~(frames.voiced[ours - 1] & frames.voiced[ours + 1])
+            same = ~ends if "amplitude" in label else np.ones_like(ends)
+            np.testing.assert_array_equal(
+                column(frames, label)[ours[same]], expected[label].iloc[rows[same]], label
+            )
+
+
+def test_the_unvoiced_filler_does_not_lower_a_voiced_formant_amplitude():
+    frames = extract("opensmile", SPEECH)
+    amplitude = column(frames, "F1amplitude")
+    inner = frames.voiced & np.roll(frames.voiced, 1) & np.roll(frames.voiced, -1)
+    assert amplitude[frames.voiced & ~inner].mean() == pytest.approx(amplitude[inner].mean(), abs=15)
 
 
 @both_sets

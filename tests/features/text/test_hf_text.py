@@ -82,3 +82,10 @@ def test_a_folder_without_safetensors_is_refused(tmp_path):
     (tmp_path / "pytorch_model.bin").write_bytes(b"")
     with pytest.raises(AffectflowError, match="no safetensors"):
         extract("hf_text", text="a", model=str(tmp_path))
+
+
+def test_a_folder_without_its_tokenizer_is_refused(tmp_path):
+    for name in ("config.json", "model.safetensors"):
+        (tmp_path / name).symlink_to(fetch(BERT).path / name)
+    with pytest.raises(AffectflowError, match="no tokenizer files"):
+        extract("hf_text", text="a", model=str(tmp_path))

@@ -12,13 +12,13 @@ from affectflow.features.api import run_here
 from affectflow.features.media.audio import read_audio
 from affectflow.features.timing.chain import TimingOptions, given_times, time_words
 from affectflow.features.timing.ctc import best_path
-from affectflow.pipeline.scaffold.create import DEMO_CORPUS
+from affectflow.pipeline.demo import CORPUS
 from affectflow.records import Clip, Media
 from affectflow.words import split_words
 from tests.builders.toy import write_wav
 
-DEMO = list(csv.DictReader((DEMO_CORPUS / "labels.csv").read_text().splitlines()))
-SPEECH, TEXT = DEMO_CORPUS / DEMO[0]["media"], DEMO[0]["text"]
+DEMO = list(csv.DictReader((CORPUS / "labels.csv").read_text().splitlines()))
+SPEECH, TEXT = CORPUS / DEMO[0]["media"], DEMO[0]["text"]
 
 
 def timed(path, text):
@@ -71,7 +71,7 @@ def test_leading_silence_moves_every_word_by_its_length(tmp_path):
 
 
 def test_the_order_of_clips_changes_no_time():
-    clips = [Clip(split_words(row["text"]), Media(str(DEMO_CORPUS / row["media"]))) for row in DEMO[::6]]
+    clips = [Clip(split_words(row["text"]), Media(str(CORPUS / row["media"]))) for row in DEMO[::6]]
     forwards = time_words(clips, TimingOptions(), run_here)
     backwards = time_words(clips[::-1], TimingOptions(), run_here)[::-1]
     for one, other in zip(forwards, backwards, strict=True):

@@ -5,8 +5,8 @@ import pytest
 import torch
 from torch import nn
 
+from affectflow import device
 from affectflow.hub import fetch
-from affectflow.training import precision
 from affectflow.training.batch import Batch, Stream
 from affectflow.training.nn import attention
 from affectflow.training.nn.attention import Transformer
@@ -124,8 +124,8 @@ def test_the_real_bert_equals_transformers_own():
 
 def test_the_fast_float32_path_gives_the_plain_one_s_values_and_gradients(monkeypatch):
     transformer, stream, results = Transformer(8, 2), random_stream(LENGTHS, 8), []
-    for limit in (precision.ONEDNN_ABOVE, 0):
-        monkeypatch.setattr(precision, "ONEDNN_ABOVE", limit)
+    for limit in (device.ONEDNN_ABOVE, 0):
+        monkeypatch.setattr(device, "ONEDNN_ABOVE", limit)
         values = transformer(stream).values
         results.append([values, *torch.autograd.grad(values[..., 0].mean(), list(transformer.parameters()))])
     torch.testing.assert_close(*results)
