@@ -47,7 +47,7 @@ def mosi(data: Path, python: str, scratch: Path) -> None:
     theirs, costs = peer(rows, python, scratch)
     seconds = sum(open_store(workspace / "data/mosi").column("duration"))
     print(
-        f"MOSI, {len(rows)} clips, {seconds:.0f} s: affectflow {ours.cpu:.1f} CPU s ({ours.wall:.0f} s wall), "
+        f"MOSI, {len(rows)} clips, {seconds:.0f} s: affectflow {ours.cpu:.1f} CPU s, "
         f"MMSA-FET {theirs.cpu:.1f} CPU s with {costs.count(None)} crashes: {theirs.cpu / ours.cpu:.2f}x"
     )
 
@@ -62,7 +62,7 @@ def meld(data: Path, python: str, scratch: Path) -> None:
     ours, theirs = sum(parts.values()), sum(filter(None, costs))
     print("  " + ", ".join(f"{name} {cost:.1f}" for name, cost in parts.items()))
     print(
-        f"MELD, the {len(survived)} of {len(rows)} clips that MMSA-FET survives: affectflow {ours:.1f} CPU s, "
+        f"MELD, the {len(survived)} of {len(rows)} clips that it survives: affectflow {ours:.1f} CPU s, "
         f"MMSA-FET {theirs:.1f} CPU s: {theirs / ours:.2f}x"
     )
 

@@ -1,8 +1,14 @@
 """The stages, and all that knows of DVC, Prefect and `params.yaml`."""
 
+import atexit
+import gc
 import os
 
 # Prefect's account of every task would bury the progress bars. The server still gets the states.
 os.environ.setdefault("PREFECT_LOGGING_LEVEL", "CRITICAL")
 # By default torch's idle threads spin for milliseconds, which on a busy machine starves the working ones.
 os.environ.setdefault("GOMP_SPINCOUNT", "3000")
+# Importing torch or Prefect makes millions of lasting objects. Sweeping them again and again, and once
+# more at exit, is a quarter of each process's start-up.
+gc.set_threshold(100_000)
+atexit.register(gc.freeze)

@@ -60,7 +60,7 @@ def export_pickle(store: Store, out: Path, fold: int = 0, max_tokens: int = BERT
     if (size := len(tokens) * length * width * np.float32().nbytes) > MAX_BYTES:
         raise AffectflowError(
             f"Padded to {length} tokens, the pickle would take {size / 1e9:.0f} GB, and MMSA reads it whole. "
-            f"The limit is {MAX_BYTES / 1e9:.0f} GB: give --max-tokens {int(length * MAX_BYTES / size)} or fewer."
+            f"The limit is {MAX_BYTES / 1e9:.0f} GB: give --max-tokens {int(length * MAX_BYTES / size)}."
         )
     content = {split: _annotations(store, rows[split], tokens, length) for split in SPLITS}
     for modality in MODALITIES:
