@@ -30,6 +30,7 @@ verify: setup $(PEERS)/installed
 # Needs Linux, and ffmpeg for MMSA-FET.
 bench: setup $(PEERS)/installed
 	OMP_NUM_THREADS=1 $(BIN)/python benchmarks/covarep.py $(AFFECTFLOW_TEST_DATA)/covarep
+	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.training $(AFFECTFLOW_TEST_DATA) $(PEERS)/bin/python
 	$(BIN)/python -m benchmarks.extraction $(AFFECTFLOW_TEST_DATA) $(PEERS)/bin/python
 
 $(PEERS)/installed: benchmarks/peers/requirements.txt

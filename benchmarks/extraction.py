@@ -20,7 +20,7 @@ from affectflow.records import Utterance
 from benchmarks.clock import Cost, measure
 from tests.builders.workspace import make_workspace
 
-FET = Path(__file__).with_name("peers") / "fet.py"
+FET = Path(__file__).with_name("peers") / "run_fet.py"
 ALIGN = ["affectflow", "run", "align"]
 
 

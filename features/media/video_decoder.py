@@ -39,13 +39,13 @@ class Decoder:
     """An open file that remembers its place, so that segments in time order are decoded once."""
 
     def __init__(self, media: Media) -> None:
-        self._path = media.path
+        self._media = media
         self._open()
         self.stamp = _stamp(media.path)
 
     def _open(self) -> None:
         with ExitStack() as stack:
-            self.container = stack.enter_context(open_media(Media(self._path)))
+            self.container = stack.enter_context(open_media(self._media))
             self._stream = _video_stream(self.container)
             self.resources = stack.pop_all()
         self._zero = origin(self.container)

@@ -125,11 +125,10 @@ def _faces(clip: Clip, options: dict[str, Any], scale: float) -> list[Thumbnail]
     step = CROP_PIXELS / scale
     thumbnails: list[Thumbnail] = []
     for crop in tracker.crops(clip, 2 * CROP_PIXELS):
-        if crop.end > (len(thumbnails) + 0.5) * step:
+        time = (crop.start + crop.end) / 2
+        if not thumbnails or time >= thumbnails[-1].time + step:
             encoded = None if crop.image is None else cv2.imencode(".jpg", crop.image[..., ::-1])[1].tobytes()
-            thumbnails.append(
-                Thumbnail((crop.start + crop.end) / 2, encoded and _address("image/jpeg", encoded))
-            )
+            thumbnails.append(Thumbnail(time, encoded and _address("image/jpeg", encoded)))
     return thumbnails
 
 

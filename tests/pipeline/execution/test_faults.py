@@ -7,7 +7,7 @@ import pytest
 
 from affectflow.errors import AffectflowError
 from affectflow.features.api import run_here
-from affectflow.features.audio.opensmile import OpenSmile
+from affectflow.features.registry import EXTRACTORS
 from affectflow.files import file_digest
 from affectflow.pipeline.execution.job import Job
 from affectflow.pipeline.execution.rows import extract_rows, make_batches
@@ -138,6 +138,8 @@ def test_the_segments_of_one_recording_go_to_one_worker_in_order():
     assert [list(batch) for batch in batches] == [[f"{file}{start}" for start in range(20)] for file in "ab"]
 
 
-def test_a_file_that_vanishes_after_it_was_hashed_stops_the_run(tmp_path):
+@pytest.mark.parametrize("kind", ["opensmile", "facemesh"])
+def test_a_file_that_vanishes_after_it_was_hashed_stops_the_run(tmp_path, kind):
+    media = Media(str(tmp_path / "unmounted/a.mp4"), digest="1")
     with pytest.raises(FileNotFoundError):
-        run_here(OpenSmile, {}, [Clip(audio=Media(str(tmp_path / "unmounted/a.wav"), digest="1"))])
+        run_here(EXTRACTORS.load(kind), {}, [Clip(audio=media, video=media)])
