@@ -63,9 +63,7 @@ def main(data: Path, python: Path, scratch: Path) -> None:
     theirs = float(measure([python, MMSA, "store.pkl", str(SIZES[0])], scratch).output.split()[-1])
     for precision in ("auto", "float32"):
         ours = our_epoch(store, scratch, precision)
-        print(
-            f"Self-MM, {SIZES[0]} rows, {precision}: {ours:.1f} CPU s, MMSA {theirs:.1f}: {theirs / ours:.2f}x"
-        )
+        print(f"Self-MM, {precision}: {ours:.1f} CPU s, MMSA {theirs:.1f}: {theirs / ours:.2f}x")
 
 
 if __name__ == "__main__":

@@ -10,6 +10,7 @@ from affectflow.files import value_digest
 
 # Safetensors only: other weight formats are pickles, and loading them can run code.
 MODEL_FILES = ["*.json", "*.txt", "*.model", "*.safetensors"]
+PRETRAINING_ONLY = ("masked_spec_embed", "mask_token")
 
 
 @dataclass(frozen=True)
@@ -27,11 +28,28 @@ class Pretrained:
 
         logging.set_verbosity_error()
         logging.disable_progress_bar()
-        if "Model" in auto_class.__name__ or "For" in auto_class.__name__:
-            settings = {"use_safetensors": True, "dtype": "float32", **settings}
-        return auto_class.from_pretrained(
-            self.path, local_files_only=True, trust_remote_code=False, **settings
+        try:
+            return auto_class.from_pretrained(
+                self.path, local_files_only=True, trust_remote_code=False, **settings
+            )
+        except (OSError, ValueError, ImportError) as error:
+            raise AffectflowError(f"Cannot load the model '{self.name}': {_first_line(error)}") from None
+
+    def load_model(self, auto_class: Any) -> Any:
+        """In float32. transformers fills absent weights with random numbers, so those are refused."""
+        model, loading = self.load(
+            auto_class, use_safetensors=True, dtype="float32", output_loading_info=True
         )
+        for key in sorted(loading["missing_keys"]):
+            if key.startswith("pooler."):  # A classifier's or a masked model's checkpoint has none.
+                model.pooler = None
+            elif not any(part in key for part in PRETRAINING_ONLY):
+                raise AffectflowError(f"The model '{self.name}' has no weights for '{key}'.")
+        return model
+
+
+def _first_line(error: Exception) -> str:
+    return str(error).strip().partition("\n")[0]
 
 
 @cache
@@ -68,9 +86,8 @@ def _snapshot(name: str, revision: str | None) -> Path:
                 name, revision=revision, allow_patterns=MODEL_FILES, ignore_patterns="*/*"
             )
         except Exception as error:
-            cause = str(error).strip().splitlines()[0]
             raise AffectflowError(
-                f"Cannot download the model '{name}': {cause}\n"
+                f"Cannot download the model '{name}': {_first_line(error)}\n"
                 "Check its name and the network, or give the path of a folder that holds it."
             ) from None
         note.write_text(path)

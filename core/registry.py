@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from importlib import import_module
-from typing import Generic, TypeVar
+from typing import Generic, TypeVar, cast
 
 from affectflow.errors import AffectflowError
 from affectflow.options import suggestion
@@ -34,7 +34,7 @@ class Registry(Generic[T]):
             raise AffectflowError(f"Cannot load the {self._noun} '{name}': {error}") from None
         if not (isinstance(found, type) and issubclass(found, _import(self._base))):
             raise AffectflowError(f"The {self._noun} '{name}' must be a subclass of {self._base}.")
-        return found
+        return cast(type[T], found)
 
 
 def _import(target: str) -> type:

@@ -65,7 +65,7 @@ class WordPieces:
 
         size = self._limit - len(head) - len(tail)
         context = int(size * OVERLAP_SHARE / 2)
-        windows = []
+        windows: list[Window] = []
         owned = 0
         while not windows or owned < len(ids):
             first = max(0, owned - context)

@@ -28,7 +28,8 @@ def align_row(
     # The grid's extent comes from the streams alone, so that it says nothing of the words.
     ends = [frames.end[-1] for modality, frames in streams.items() if modality != "text" and len(frames.end)]
     steps = grid(max(ends, default=0.0))
-    by_word, by_grid = {}, {}
+    by_word: dict[Modality, Steps] = {}
+    by_grid: dict[Modality, Steps] = {}
     for modality, frames in streams.items():
         problems += frames.problems
         stream = info.streams[modality]

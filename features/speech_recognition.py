@@ -67,7 +67,7 @@ class Whisper(Extractor):
         pretrained = fetch(options.model, options.revision)
         self._prompt = _prompt(options, pretrained)
         self._processor = pretrained.load(AutoProcessor)
-        self._model = pretrained.load(WhisperForConditionalGeneration).to(pick_device()).eval()
+        self._model = pretrained.load_model(WhisperForConditionalGeneration).to(pick_device()).eval()
 
     def extract(self, clip: Clip) -> Frames:
         sound = read_audio(clip.audio)

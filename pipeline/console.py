@@ -28,23 +28,13 @@ def show_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
 @contextmanager
 def progress(title: str, total: int) -> Iterator[Callable[[int], None]]:
     """A bar with the time left. Gives the function that advances it."""
-    from rich import progress as bars
+    from affectflow.progress import Bars
 
-    columns = (
-        bars.TextColumn("{task.description}", markup=False),
-        bars.BarColumn(),
-        bars.MofNCompleteColumn(),
-        bars.TimeRemainingColumn(),
-        bars.TextColumn("left"),
-    )
-    console = Console(stderr=True)
-    with bars.Progress(
-        *columns,
-        console=console,
-        transient=True,
-        refresh_per_second=2,
-        speed_estimate_period=600,
-        disable=not console.is_terminal,
-    ) as display:
-        bar = display.add_task(title, total=total)
-        yield lambda count: display.advance(bar, count)
+    with Bars() as bars:
+        bar = bars.add_task(title, total=total, status="")
+
+        def advance(count: int) -> None:
+            bars.advance(bar, count)
+            bars.set_status(bar, f"{bars.tasks[bar].completed:.0f} of {total}")
+
+        yield advance

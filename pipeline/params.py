@@ -30,7 +30,7 @@ class _Entry(BaseModel):
 
 class CorpusEntry(_Entry):
     reader: str
-    max_missing: float = Field(0.05, ge=0, le=1)
+    max_missing: float = Field(default=0.05, ge=0, le=1)
     transcribe: str | None = None
     """The Whisper model that transcribes rows which have no transcript."""
 

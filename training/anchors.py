@@ -42,7 +42,10 @@ def from_model(model: Pretrained, names: Sequence[str]) -> Vectors:
     """[names, D], of unit length: the mean input embedding of each name's pieces."""
     from transformers import AutoModel
 
-    pieces, table = WordPieces(model), model.load(AutoModel).get_input_embeddings().weight.detach().numpy()
+    pieces, table = (
+        WordPieces(model),
+        model.load_model(AutoModel).get_input_embeddings().weight.detach().numpy(),
+    )
     parts = []
     for name in names:
         # After another word, since byte-pair models keep a word whole only if a space precedes it.

@@ -47,11 +47,7 @@ class WaveformModel:
         self._dtype = (
             torch.bfloat16 if reduced_precision and has_fast_bfloat16(self._device) else torch.float32
         )
-        model, loading = pretrained.load(auto_class, output_loading_info=True)
-        # transformers fills absent weights at random. Only pre-training uses the mask's embedding.
-        if absent := sorted(key for key in loading["missing_keys"] if "masked_spec_embed" not in key):
-            raise AffectflowError(f"The model '{pretrained.name}' has no weights for '{absent[0]}'.")
-        self.model = model.to(self._device, self._dtype).eval()
+        self.model = pretrained.load_model(auto_class).to(self._device, self._dtype).eval()
         self._hop = math.prod(config.conv_stride)
         self._field = 1 + sum(
             (kernel - 1) * math.prod(config.conv_stride[:index])

@@ -44,7 +44,7 @@ class HfText(Extractor):
         pretrained = fetch(options.model, options.revision)
         self._pieces = WordPieces(pretrained)
         self._device = pick_device()
-        self._model = pretrained.load(AutoModel).to(self._device).eval()
+        self._model = pretrained.load_model(AutoModel).to(self._device).eval()
         layers = self._model.config.num_hidden_layers
         if not -layers - 1 <= options.layer <= layers:
             raise AffectflowError(

@@ -8,7 +8,6 @@ from numpy.typing import NDArray
 from transformers import AutoImageProcessor, AutoModel
 
 from affectflow.device import fast_float32, pick_device
-from affectflow.errors import AffectflowError
 from affectflow.features.vision.face.options import RgbImage
 from affectflow.hub import Pretrained
 
@@ -17,17 +16,8 @@ USUAL_SIZE = 224  # pixels
 
 class ImageModel:
     def __init__(self, pretrained: Pretrained, pooling: str) -> None:
-        try:
-            self._processor = pretrained.load(AutoImageProcessor, backend="pil")
-            model, loading = pretrained.load(AutoModel, output_loading_info=True)
-        except (OSError, ValueError, ImportError) as error:
-            cause = str(error).strip().splitlines()[0]
-            raise AffectflowError(f"Cannot load '{pretrained.name}' as an image model: {cause}") from None
-        # What a checkpoint lacks is filled with random numbers. A classifier's usually lacks the pooler.
-        missing = sorted(loading["missing_keys"])
-        if unusable := [key for key in missing if "pooler" not in key and "mask_token" not in key]:
-            raise AffectflowError(f"The model '{pretrained.name}' has no weights for {unusable[0]}.")
-        self._has_pooler = not any("pooler" in key for key in missing)
+        self._processor = pretrained.load(AutoImageProcessor, backend="pil")
+        model = pretrained.load_model(AutoModel)
         self._mean = pooling == "mean"
         self._device = pick_device()
         # CLIP and its like hold a text model too.
@@ -45,11 +35,10 @@ class ImageModel:
     def embed(self, images: Sequence[RgbImage]) -> NDArray[np.float32]:
         """[N, width] from N images of `size` by `size`."""
         pixels = self._processor(images, do_resize=False, do_center_crop=False, return_tensors="pt")
-        # Convolutions on a GPU would otherwise round to TF32.
         with torch.inference_mode(), fast_float32(self._device):
             output = self._model(pixel_values=pixels["pixel_values"].to(self._device))
         states, pooled = output.last_hidden_state, getattr(output, "pooler_output", None)
-        if not self._mean and self._has_pooler and pooled is not None:
+        if not self._mean and pooled is not None:
             vectors = pooled.flatten(1)
         elif states.ndim == 4:  # [N, channels, height, width]
             vectors = states.mean(dim=(2, 3))

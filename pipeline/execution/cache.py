@@ -34,7 +34,8 @@ class _Row:
 
 def write_batch(folder: Path, columns: Sequence[Column], rows: Mapping[str, Frames]) -> Path:
     """The file is named by its hash, so that damage shows."""
-    arrays, index = {}, {}
+    arrays: dict[str, np.ndarray] = {}
+    index = {}
     for key, frames in rows.items():
         held = [name for name in ARRAYS if getattr(frames, name) is not None]
         arrays |= {f"{key}.{name}": np.ascontiguousarray(getattr(frames, name)) for name in held}

@@ -64,12 +64,8 @@ def run_flow(
     """`finished` is called as each batch ends, and may stop the flow by raising."""
     work = Work(job, folder, len(batches))
     extract = flow(
-        _extract,
-        name="affectflow-extract",
-        flow_run_name=job.name,
-        task_runner=_runner(work),
-        persist_result=False,
-    )
+        name="affectflow-extract", flow_run_name=job.name, task_runner=_runner(work), persist_result=False
+    )(_extract)
     _requests[work.token] = work, batches, finished
     with connected():
         extract(work.token)

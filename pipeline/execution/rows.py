@@ -44,7 +44,7 @@ def extract_rows(job: Job, clips: Sequence[Clip], cache_root: Path, watch: Watch
         waiting[key].append(position)
 
     def settle(keys: Sequence[str]) -> int:
-        problems = {}
+        problems: dict[int, Sequence[Problem]] = {}
         for key in keys:
             found = rows.failures[key].problems if key in rows.failures else cache.problems(key)
             problems |= dict.fromkeys(waiting.pop(key), found)

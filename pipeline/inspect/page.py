@@ -10,6 +10,7 @@ from urllib.parse import quote
 
 import numpy as np
 from jinja2 import Environment, StrictUndefined
+from PIL import Image
 
 from affectflow.errors import AffectflowError, ClipError
 from affectflow.features.media.audio import SAMPLE_RATE, read_audio
@@ -114,8 +115,6 @@ def _recording(workspace: Workspace, store: Store, corpus: str, id_: str, scale:
 
 
 def _faces(clip: Clip, options: dict[str, Any], scale: float) -> list[Thumbnail]:
-    import cv2
-
     from affectflow.features.vision.face.options import FaceOptions
     from affectflow.features.vision.face.tracking import FaceTracker
 
@@ -127,9 +126,14 @@ def _faces(clip: Clip, options: dict[str, Any], scale: float) -> list[Thumbnail]
     for crop in tracker.crops(clip, 2 * CROP_PIXELS):
         time = (crop.start + crop.end) / 2
         if not thumbnails or time >= thumbnails[-1].time + step:
-            encoded = None if crop.image is None else cv2.imencode(".jpg", crop.image[..., ::-1])[1].tobytes()
-            thumbnails.append(Thumbnail(time, encoded and _address("image/jpeg", encoded)))
+            thumbnails.append(Thumbnail(time, None if crop.image is None else _jpeg(crop.image)))
     return thumbnails
+
+
+def _jpeg(image: np.ndarray) -> str:
+    content = io.BytesIO()
+    Image.fromarray(image).save(content, "jpeg")
+    return _address("image/jpeg", content.getvalue())
 
 
 def _wav(samples: np.ndarray) -> bytes:

@@ -32,7 +32,8 @@ def create_workspace(folder: Path, corpora: Sequence[str], methods: Sequence[str
     named = _corpora(corpora) or {"demo": ("table", DEMO_ROOT)}
     files = FILES | {
         "params.yaml": first_params(named, methods or DEFAULT_METHODS, {} if corpora else DEMO_OPTIONS),
-        "dvc.yaml": Path(__file__).with_name("dvc.yaml").read_text(),
+        # Under its own name, DVC would find the template in a workspace's virtual environment.
+        "dvc.yaml": Path(__file__).with_name("stages.yaml").read_text(),
     }
     names = [*files, *([] if corpora else [DEMO_ROOT])]
     if taken := [name for name in [*OUTPUTS, *names] if name != ".gitignore" and (folder / name).exists()]:

@@ -43,11 +43,11 @@ def first_params(
 ) -> str:
     """`corpora` has each one's reader and root. `overrides` has options by method."""
     published = all(READERS.load(reader).published for reader, _ in corpora.values())
-    values = {
+    values: dict[str, Any] = {
         "corpora": {
             name: {
                 "reader": reader,
-                **READERS.load(reader).Options(root=root).model_dump(mode="json"),
+                **READERS.load(reader).Options.model_validate({"root": root}).model_dump(mode="json"),
                 **CorpusEntry(reader=reader).model_dump(),
             }
             for name, (reader, root) in corpora.items()
@@ -60,7 +60,7 @@ def first_params(
             kind.rpartition(":")[2].lower(): _entry(METHODS, kind, **overrides.get(kind, {}))
             for kind in methods
         },
-        "train": TrainSettings().model_dump(mode="json"),
+        "train": TrainSettings.model_validate({}).model_dump(mode="json"),
     }
     yaml = YAML()
     yaml.width = 1000

@@ -8,6 +8,7 @@ from contextlib import ExitStack
 
 import pytest
 
+from affectflow.pipeline.git import with_identity
 from tests.builders.toy import descendants, started, toy_workspace, visits, wait_for
 from tests.builders.workspace import affectflow, command, extracted, set_params, stages_run, store_bytes
 
@@ -93,3 +94,13 @@ def test_the_next_run_tries_a_crashed_clip_again(workspace, undisturbed):
     assert extracted(affectflow(workspace, "run", "align")) == {"level": 1}
     assert store_bytes(workspace) == undisturbed[1]
     assert stages_run(affectflow(workspace, "run", "align")) == {"fingerprint"}
+
+
+def test_an_experiment_in_a_temporary_copy_uses_the_workspace_s_own_code_and_cache(workspace):
+    affectflow(workspace, "run", "align")
+    identity = {key: value for key, value in with_identity(workspace).items() if key.startswith("GIT_")}
+    output = command(
+        workspace, "dvc", "exp", "run", "--temp", "-S", "corpora.table.split=grouped", "align", **identity
+    )
+    assert "align@table" in stages_run(output)
+    assert len(visits(workspace)) == 12

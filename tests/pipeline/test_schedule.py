@@ -30,6 +30,8 @@ def test_scheduled_runs_take_up_a_new_clip_never_overlap_and_show_a_failure(tmp_
             return sorted(found, key=lambda run: run["start_time"])
 
         wait_for(lambda: "Report:" in process.log.read_text())
+        with urlopen(f"{server}/ui-settings", timeout=60) as dashboard:
+            assert json.load(dashboard)["api_url"] == f"{server}/api"
         (workspace / "visits").unlink()
         add_clip(tmp_path / "corpus", 12)
         wait_for(lambda: "level: 1 extracted, 12 from" in process.log.read_text().rpartition("Report:")[0])

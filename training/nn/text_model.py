@@ -56,7 +56,7 @@ class TextModel(nn.Module):
         from transformers import AutoModel
 
         super().__init__()
-        self.model: Any = fetch(source.model, source.revision).load(AutoModel)
+        self.model: Any = fetch(source.model, source.revision).load_model(AutoModel)
         self.width: int = self.model.config.hidden_size
         self._is_bert = self.model.config.model_type in BERT_LAYOUTS and not self.model.config.is_decoder
         # In a model that reads left to right, the first piece has seen nothing of the text.

@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pytest
 import torch
@@ -10,6 +12,7 @@ from affectflow.features.text.hf_text import HfText
 from affectflow.hub import fetch
 from affectflow.records import Clip
 from affectflow.wordpieces import NO_WORD, WordPieces
+from tests.builders.store import write_text_model
 
 BERT = "google-bert/bert-base-uncased"
 SENTENCE = "It was unbelievably good."
@@ -89,3 +92,11 @@ def test_a_folder_without_its_tokenizer_is_refused(tmp_path):
         (tmp_path / name).symlink_to(fetch(BERT).path / name)
     with pytest.raises(AffectflowError, match="no tokenizer files"):
         extract("hf_text", text="a", model=str(tmp_path))
+
+
+def test_a_model_that_lacks_weights_is_refused_and_not_filled_at_random(tmp_path):
+    folder = write_text_model(tmp_path)
+    config = json.loads((folder / "config.json").read_text())
+    (folder / "config.json").write_text(json.dumps({**config, "num_hidden_layers": 3}))
+    with pytest.raises(AffectflowError, match=r"no weights for 'encoder\.layer\.2"):
+        extract("hf_text", text="it", model=str(folder))
