@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from affectflow import options as base
-from affectflow.errors import AffectflowError, ClipError
+from affectflow.errors import AffectflowError
 from affectflow.features.extractor import Extractor
 from affectflow.hub import fetch
 from affectflow.records import Clip, Column, Frames
@@ -53,17 +53,16 @@ class HfText(Extractor):
         self.columns = tuple(Column(f"hidden_{index}") for index in range(self._model.config.hidden_size))
 
     def extract(self, clip: Clip) -> Frames:
-        if not clip.words:
-            raise ClipError("no transcript")
         return self.extract_batch([clip])[0]
 
     def extract_batch(self, clips: Sequence[Clip]) -> list[Frames]:
-        if not all(clip.words for clip in clips):
-            raise ClipError("no transcript")
         sums = [np.zeros((len(clip.words), len(self.columns)), np.float32) for clip in clips]
         counts = [np.zeros((len(clip.words), 1), np.float32) for clip in clips]
         windows = [
-            (row, window) for row, clip in enumerate(clips) for window in self._pieces.windows(clip.words)
+            (row, window)
+            for row, clip in enumerate(clips)
+            if clip.words
+            for window in self._pieces.windows(clip.words)
         ]
         for group in self._passes(windows):
             for (row, window), states in zip(
@@ -104,6 +103,8 @@ class HfText(Extractor):
         return output.hidden_states[self.options.layer].cpu().numpy()
 
     def _by_word(self, values: NDArray[np.float32]) -> Frames:
+        if not len(values):
+            return Frames.empty(self.names, self.problem("absent", "no transcript"))
         # Text has no clock of its own. Whoever knows the word times puts them in.
         edges = np.arange(len(values) + 1) * TYPICAL_WORD_SECONDS
         return self.frames(values, edges[:-1], edges[1:])

@@ -12,7 +12,6 @@ from prefect import flow, task
 from prefect.cache_policies import NO_CACHE
 from prefect.futures import as_completed
 from prefect.task_runners import ThreadPoolTaskRunner
-from prefect.utilities.annotations import quote
 
 from affectflow.errors import AffectflowError
 from affectflow.pipeline.execution.job import Job
@@ -45,9 +44,16 @@ class Work:
         return plan_workers(self.job.extractor, self.batches, Machine.here())
 
 
+class Batch:
+    """No dataclass, because Prefect would search every field of one for futures."""
+
+    def __init__(self, work: Work, clips: Mapping[str, Clip]) -> None:
+        self.work, self.clips = work, clips
+
+
 @task(cache_policy=NO_CACHE, persist_result=False)
-def extract_batch(work: Work, clips: Mapping[str, Clip]) -> Done:
-    return pool_for(work).extract(work.folder, clips)
+def extract_batch(batch: Batch) -> Done:
+    return pool_for(batch.work).extract(batch.work.folder, batch.clips)
 
 
 def pool_for(work: Work) -> Pool:
@@ -74,7 +80,7 @@ def run_flow(
 def _extract(token: str) -> None:
     work, batches, finished = _requests.pop(token)
     try:
-        futures = [extract_batch.submit(quote(work), quote(batch)) for batch in batches]  # type: ignore[call-overload]
+        futures = [extract_batch.submit(Batch(work, clips)) for clips in batches]
         for future in as_completed(futures):
             finished(future.result())
     finally:

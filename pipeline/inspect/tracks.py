@@ -23,8 +23,9 @@ class Track:
 
 def waveform(samples: NDArray[np.float32], scale: float) -> str:
     """One upright stroke per pixel, from the lowest sample in it to the highest."""
-    starts = np.unique((np.arange(0, len(samples) * scale / SAMPLE_RATE) * SAMPLE_RATE / scale).astype(int))
-    starts = starts[starts < len(samples)]
+    starts = np.unique(
+        (np.arange(max(1, round(len(samples) * scale / SAMPLE_RATE))) * SAMPLE_RATE / scale).astype(int)
+    )
     heights = HEIGHT / 2 * (1 - samples / (np.abs(samples).max() or 1))
     tops, bottoms = np.minimum.reduceat(heights, starts), np.maximum.reduceat(heights, starts)
     return "".join(

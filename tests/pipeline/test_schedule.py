@@ -46,7 +46,9 @@ def test_scheduled_runs_take_up_a_new_clip_never_overlap_and_show_a_failure(tmp_
         ended = [*runs("COMPLETED"), failed[0]]
         assert len(ended) >= 3
         assert all(one["end_time"] <= after["start_time"] for one, after in pairwise(ended))
-        summaries = {artifact["flow_run_id"]: artifact["data"] for artifact in ask("artifacts")}
+        summaries = {
+            artifact["flow_run_id"]: artifact["data"] for artifact in ask("artifacts") if artifact["key"]
+        }
         assert "late_fusion" in summaries[ended[0]["id"]]
         assert summaries[failed[0]["id"]].startswith("# Failed")
 
