@@ -7,7 +7,7 @@ corpora:
     folds: null
     encoding: null
     target: null
-    bounds: null
+    bounds: [-3.0, 3.0]
     face: largest
     max_missing: 0.05
     transcribe: null

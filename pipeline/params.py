@@ -1,9 +1,10 @@
 """`params.yaml`, read as DVC reads it and validated."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, ConfigDict, Field, StringConstraints, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 from ruamel.yaml import YAML, YAMLError
 
 from affectflow.errors import AffectflowError
@@ -14,8 +15,15 @@ from affectflow.training.settings import TrainSettings
 
 NO_STREAM = "none"
 
-# These names become folders, DVC's stage names and words of a shell command.
-Name = Annotated[str, StringConstraints(pattern=r"^[A-Za-z_][A-Za-z0-9_-]*$")]
+
+def _plain(name: str) -> str:
+    """Names become folders, DVC's stage names and words of a shell command."""
+    if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_-]*", name):
+        raise ValueError(f"'{name}' must start with a letter, and hold only a to z, digits, _ and -.")
+    return name
+
+
+Name = Annotated[str, AfterValidator(_plain)]
 
 
 class _Entry(BaseModel):

@@ -3,6 +3,7 @@
 import shutil
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from affectflow.errors import AffectflowError
 from affectflow.options import parse_options
@@ -29,7 +30,7 @@ FILES = {
 
 def create_workspace(folder: Path, corpora: Sequence[str], methods: Sequence[str]) -> None:
     """`corpora` are `READER=PATH`. Nothing is written unless all is in order, and nothing is overwritten."""
-    named = _corpora(corpora) or {"demo": ("table", DEMO_ROOT)}
+    named = _corpora(corpora) or {"demo": ("table", {"root": DEMO_ROOT, "bounds": (-3, 3)})}
     files = FILES | {
         "params.yaml": first_params(named, methods or DEFAULT_METHODS, {} if corpora else DEMO_OPTIONS),
         # Under its own name, DVC would find the template in a workspace's virtual environment.
@@ -60,8 +61,8 @@ def create_workspace(folder: Path, corpora: Sequence[str], methods: Sequence[str
         )
 
 
-def _corpora(given: Sequence[str]) -> dict[str, tuple[str, str]]:
-    corpora: dict[str, tuple[str, str]] = {}
+def _corpora(given: Sequence[str]) -> dict[str, tuple[str, dict[str, Any]]]:
+    corpora: dict[str, tuple[str, dict[str, Any]]] = {}
     for text in given:
         kind, _, path = text.partition("=")
         if not path:
@@ -71,5 +72,5 @@ def _corpora(given: Sequence[str]) -> dict[str, tuple[str, str]]:
         name = stem = kind.rpartition(":")[2].lower()
         while name in corpora:
             name = f"{stem}_{len(corpora) + 1}"
-        corpora[name] = (kind, root)
+        corpora[name] = (kind, {"root": root})
     return corpora

@@ -39,18 +39,20 @@ COMMENTS = {
 
 
 def first_params(
-    corpora: Mapping[str, tuple[str, str]], methods: Sequence[str], overrides: Mapping[str, Mapping[str, Any]]
+    corpora: Mapping[str, tuple[str, Mapping[str, Any]]],
+    methods: Sequence[str],
+    overrides: Mapping[str, Mapping[str, Any]],
 ) -> str:
-    """`corpora` has each one's reader and root. `overrides` has options by method."""
+    """`corpora` has each one's reader and options. `overrides` has options by method."""
     published = all(READERS.load(reader).published for reader, _ in corpora.values())
     values: dict[str, Any] = {
         "corpora": {
             name: {
                 "reader": reader,
-                **READERS.load(reader).Options.model_validate({"root": root}).model_dump(mode="json"),
+                **READERS.load(reader).Options.model_validate(options).model_dump(mode="json"),
                 **CorpusEntry(reader=reader).model_dump(),
             }
-            for name, (reader, root) in corpora.items()
+            for name, (reader, options) in corpora.items()
         },
         "streams": {name: f"published_{name}" for name in MODALITIES} if published else RAW_STREAMS,
         "extractors": {NO_STREAM: {}}

@@ -1,0 +1,43 @@
+"""A store and a checkpoint of format version 1, made from the demo, keep opening.
+
+The files under `tests/fixtures/format_1` are never written again. A later format adds its own.
+"""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from affectflow import open_store
+from affectflow.store.frames import read_frames
+from affectflow.store.manifest import read_manifest
+from affectflow.store.tables import read_table
+from affectflow.training.predict import predict, read_recipe
+
+FOLDER = Path(__file__).parent / "fixtures" / "format_1"
+
+
+def test_the_store_opens_whole():
+    store = open_store(FOLDER / "store")
+    table = store.to_pandas()
+    assert table.words[0] == ["Some", "of", "the", "scenes", "are", "rather", "slow."]
+    assert [row.id for row in read_manifest(store.layout.manifest)[1]] == store.ids
+    assert [len(store.rows(split)) for split in ("train", "valid", "test")] == [4, 1, 1]
+    assert set(store.problems().id) == {"absent"}
+    assert [len(timing.start) for _, timing in read_frames(store.layout.timing)] == list(
+        map(len, table.words)
+    )
+    for modality in ("text", "audio", "vision"):
+        for rate in ("words", "frames") if modality == "text" else ("words", "frames", "grid"):
+            stream = store.stream(modality, rate)
+            assert stream.values.shape == (stream.offsets[-1], len(store.names(modality, rate)))
+            assert stream[0].valid.all()
+            assert np.abs(stream[0].values).max() > 0
+
+
+def test_the_checkpoint_gives_the_prediction_that_it_gave_then():
+    store = open_store(FOLDER / "store")
+    then = read_table(FOLDER / "predictions.parquet").query("condition == 'avt'").iloc[0]
+    now = {row.id: row.prediction for row in predict(FOLDER / "model", store)}
+    assert read_recipe(FOLDER / "model") == store.info
+    assert now[then.id] == pytest.approx(then.prediction, abs=1e-5)
