@@ -39,6 +39,8 @@ def align_row(
         by_word[modality] = pool(frames, stream.columns, timing.start, timing.end)
         if modality != "text" and info.grid_step is not None:
             by_grid[modality] = pool(frames, stream.columns, *steps)
+        elif frames.valid.any() and not len(timing.start):
+            problems.append(Problem(modality, "absent", "no words and no grid to pool the frames into"))
         if frames.valid.any() and (lacking := int((~by_word[modality].valid).sum())):
             reason = f"words with no valid frame: {lacking} of {len(timing.start)}"
             problems.append(Problem(modality, "absent", reason))

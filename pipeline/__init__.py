@@ -8,6 +8,10 @@ import os
 os.environ.setdefault("PREFECT_LOGGING_LEVEL", "CRITICAL")
 # By default torch's idle threads spin for milliseconds, which on a busy machine starves the working ones.
 os.environ.setdefault("GOMP_SPINCOUNT", "3000")
+# oneDNN keeps a compiled kernel and its buffers for each of up to 1,024 shapes. Texts have so many lengths
+# that fine-tuning grew by gigabytes.
+os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "64")
+os.environ.setdefault("LRU_CACHE_CAPACITY", "64")
 # Importing torch or Prefect makes millions of lasting objects. Sweeping them again and again, and once
 # more at exit, is a quarter of each process's start-up.
 gc.set_threshold(100_000)

@@ -114,13 +114,16 @@ def _annotations(
         bert[place, 0, : len(row.ids)], bert[place, 1, : len(row.ids)] = row.ids, 1
         owners[place, : len(row.ids)] = row.steps
     lengths = bert[:, 1].sum(axis=1).tolist()
+    # MMSA's metrics go by the sign of these, so classes that were made from scores keep their scores.
+    has_scores = "score" in store.columns
+    scores = labels if not target.classes else column("score") if has_scores else classes
     return {
         "id": [_mmsa_id(id_, recording) for id_, recording in zip(ids, recordings, strict=True)],
         "raw_text": [" ".join(words) for words in column("words")],
         "text_bert": bert,
         "audio_lengths": lengths,
         "vision_lengths": lengths,
-        "regression_labels": np.array(classes if target.classes else labels, np.float64),
+        "regression_labels": np.array(scores, np.float64),
         "classification_labels": np.array(classes, np.int64),
         "annotations": labels if target.classes else [POLARITIES[index].title() for index in classes],
         # MMSA ignores the rest. With it, reading the pickle back gives the store's own rows and words.

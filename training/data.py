@@ -19,6 +19,18 @@ ON_DEVICE_SHARE = 0.1  # of a GPU's free memory, that one stream may take
 WORDS_PER_PASS = 4096  # through a text model, which takes far more memory per step than any other layer
 ROWS_PER_CHUNK = 32  # when statistics are summed
 CONSTANT_BELOW = 1e-6  # a column's deviation relative to its mean; less than this is rounding
+LINEAR_DEVIATIONS = 5.0
+
+
+def tame(deviations: torch.Tensor) -> torch.Tensor:
+    """Beyond a few deviations, grow by the logarithm. Nothing is clipped, and order is kept.
+
+    A column that barely moves in the training rows, such as COVAREP's lowest phases, can lie thousands
+    of deviations out for a new speaker, and would then decide the prediction alone.
+    """
+    within = deviations.clamp(-LINEAR_DEVIATIONS, LINEAR_DEVIATIONS)
+    beyond = deviations - within
+    return within.add_(beyond.abs().log1p_().copysign_(beyond))
 
 
 class _Table:
@@ -189,7 +201,7 @@ class Feed:
                 tokens = source.tokens.tokens(rows[served], erased[served])
                 continue
             mean, scale = self._scalings[number]
-            read = table.read(rows[owners], steps).to(source.device).sub_(mean).div_(scale)
+            read = tame(table.read(rows[owners], steps).to(source.device).sub_(mean).div_(scale))
             targets = torch.as_tensor(owners * longest[number] + steps, device=source.device)
             values[number].index_copy_(0, targets, read)
         streams = {

@@ -33,9 +33,12 @@ class Experiment:
     def __init__(self, store: Store, kind: str, options: Mapping[str, Any], settings: TrainSettings) -> None:
         self.store, self.kind, self.settings = store, kind, settings
         self.method = METHODS.load(kind)
+        corpus = store.info.corpus
         self.options = parse_options(self.method.Options, dict(options), kind).for_corpus(
-            store.info.corpus.reader
+            corpus.known_as or corpus.reader
         )
+        if settings.train_under:
+            self.options = self.options.for_damaged_rows()
         self.device = pick_device()
         self.reduced = settings.precision == "auto" and has_fast_bfloat16(self.device)
         self.text_model = TextSource.of(store.info) if self.method.fine_tunes(self.options) else None
@@ -138,20 +141,15 @@ class Experiment:
         )
 
     def _generated(self, model: Method, train_rows: Rows) -> list[pd.DataFrame]:
-        """Where labels are classes, the score of each row's own class is given, and its truth is 1."""
-        coding, tables = model.spec.labels, []
+        """Where labels are classes, the generated one is the class with the highest score."""
+        tables = []
         for modality, (places, labels) in model.generated_labels().items():
             if len(rows := train_rows[places.cpu().numpy()]):
-                truth, outputs = self._labels_of(rows), labels.double().cpu().numpy()
-                if coding.classes:
-                    truth, generated = [1.0] * len(rows), outputs[np.arange(len(rows)), coding.encode(truth)]
-                else:
-                    generated = coding.decode(outputs)
                 columns = {
                     "id": self._ids_of(rows),
                     "modality": modality,
-                    "truth": truth,
-                    "generated": generated,
+                    "truth": self._labels_of(rows),
+                    "generated": model.spec.labels.decode(labels.double().cpu().numpy()),
                 }
                 tables.append(pd.DataFrame(columns))
         return tables

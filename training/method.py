@@ -64,6 +64,10 @@ class MethodOptions(BaseOptions):
         filled = {name: d.get(reader, d["usual"]) for name, d in defaults if getattr(self, name) is None}
         return self.model_validate({**self.model_dump(), **filled})
 
+    def for_damaged_rows(self) -> Self:
+        """These options where `train_under` has damaged the rows already."""
+        return self
+
 
 @dataclass(frozen=True)
 class Group:

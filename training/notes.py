@@ -19,11 +19,15 @@ def result_notes(experiment: Experiment) -> dict[str, str]:
         **experiment.prepared.get("notes", {}),
     }
     if settings.train_under:
-        notes["train_under"] = f"Training and validation rows were damaged by {settings.train_under}."
+        notes["train_under"] = (
+            f"Training and validation rows were damaged by {settings.train_under}, a teacher's too."
+        )
     if experiment.text_model:
         notes["text"] = f"{experiment.text_model.model} was fine-tuned."
     elif "text" in modalities and experiment.method.fine_tunes(experiment.options):
-        notes["text"] = "The text stream comes from no model, so its stored vectors were used."
+        notes["text"] = (
+            "The text stream comes from no model, so its stored vectors were used in place of a text model."
+        )
     if store.info.grid_step is None and modalities != ["text"]:
         notes["no_grid"] = (
             "The store has no text-free grid. Where its audio and vision are cut into words, "

@@ -41,6 +41,8 @@ class CorpusInfo(_Info):
 
     reader: str
     target: Target
+    known_as: str | None = None
+    """The corpus that a set of feature files was recognised as, such as `mosei`. Defaults follow it."""
     precut: bool = False
     """The features came already cut into words, so their times are no clock and there is no grid."""
     notes: dict[str, str] = {}

@@ -63,6 +63,10 @@ class Store:
     def folds(self) -> list[Fold]:
         return read_folds(self.layout.folds)
 
+    @property
+    def columns(self) -> list[str]:
+        return ParquetFile(self.layout.aligned).schema.names
+
     def column(self, name: str) -> list[Any]:
         """One plain column of `aligned.parquet`, such as `label`, `speaker` or `words`."""
         return ParquetFile(self.layout.aligned).table([name]).column(0).to_pylist()

@@ -73,6 +73,8 @@ class FeaturePickle:
     def aligned(self) -> bool:
         """Whether audio and vision have a row per word or token, as the text has."""
         for part in self.parts.values():
+            if "text" not in part and "text_bert" not in part:
+                return False
             steps = {part[key].shape[1] for key in self.modalities}
             lengths = [part[key] for key in ("audio_lengths", "vision_lengths") if key in part]
             if "text_bert" in part:

@@ -14,8 +14,8 @@ from affectflow.pipeline.corpora.splits import SPLIT_NAMES, Folds
 from affectflow.pipeline.corpora.tree import AUDIO_SUFFIXES, VIDEO_SUFFIXES, Shelf, Tree
 from affectflow.records import Media, Problem, Split, Utterance
 
-MOSI_COUNTS = Counts(2199, {"train": 1284, "valid": 229, "test": 686})
-MOSEI_COUNTS = Counts(22856, {"train": 16326, "valid": 1871, "test": 4659})
+MOSI_COUNTS = Counts(2199, {"train": 1284, "valid": 229, "test": 686}, corpus="mosi")
+MOSEI_COUNTS = Counts(22856, {"train": 16326, "valid": 1871, "test": 4659}, corpus="mosei")
 MOSEI_EMOTIONS = ("happy", "sad", "anger", "surprise", "disgust", "fear")
 UNSPLIT = Problem("label", "suspect", "video is in no part of the standard split")
 

@@ -47,7 +47,11 @@ class TimedWords:
         edges = np.maximum.accumulate(np.clip(times[inside], start, end).ravel() - start).round(6)
         media = None
         if vectors and (vector_entry := vectors.entry_for(key)):
-            chosen = _same_rows(self._file.intervals(entry)[rows[inside]], vectors.intervals(vector_entry))
+            stored, theirs = self._file.intervals(entry), vectors.intervals(vector_entry)
+            # A file with the same intervals shares any shift of the words' times. Another has true ones.
+            chosen = _same_rows(
+                stored[rows[inside]] if np.array_equal(stored, theirs) else times[inside], theirs
+            )
             media = Media(str(vectors.path), entry=word_entry(vector_entry, chosen))
         pairs = tuple((first, last) for first, last in edges.reshape(-1, 2).tolist())
         return Said(" ".join(words[index] for index in inside), pairs, media)

@@ -84,7 +84,7 @@ class MmsaPickle(Reader):
             slots = tuple((float(k), k + 1.0) for k in range(len(split_words(text))))
             yield Utterance(
                 part["utterance_id"][row] if file.about else id_.replace(ID_SEPARATOR, "_"),
-                target.classes[int(label)] if target.classes else label,
+                target.classes[int(part["classification_labels"][row])] if target.classes else label,
                 text,
                 original,
                 speaker=part["speaker"][row] if file.about else None,

@@ -30,6 +30,7 @@ class Counts:
     rows: int
     parts: Mapping[Split, int] = field(default_factory=dict)
     classes: Mapping[str, int] = field(default_factory=dict)
+    corpus: str | None = None
 
 
 @dataclass(frozen=True)
@@ -127,12 +128,19 @@ class Reader(ABC):
             split = splits.grouped(rows, self.options.folds or splits.DEFAULT_FOLDS)
         else:
             split = listing.split or splits.held_out(rows)
+            if self.options.folds and len(split.folds) == 1:
+                raise AffectflowError(
+                    f"{self.root}: the standard split has no folds. Set `split: grouped`, or `folds: null`."
+                )
         if faults := splits.faults(rows, split.folds, split.apart):
             advice = "" if self.options.split == "grouped" else " Mend that, or set `split: grouped`."
             raise AffectflowError(f"{self.root}: {faults[0]}{advice}")
         name = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", type(self).__name__).lower()
         notes = {**listing.notes, "split": split.description}
-        info = CorpusInfo(reader=name, target=listing.target, precut=listing.precut, notes=notes)
+        known_as = listing.usual.corpus if listing.usual else None
+        info = CorpusInfo(
+            reader=name, known_as=known_as, target=listing.target, precut=listing.precut, notes=notes
+        )
         return Corpus(info, rows, split.folds, split.apart, listing.usual, listing.unmatched)
 
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Literal
 
+from affectflow.errors import AffectflowError
 from affectflow.pipeline.corpora.reader import Listing
 from affectflow.records import Target
 
@@ -35,6 +36,11 @@ def with_target(listing: Listing, target: str) -> Listing:
         )
         for row in listing.utterances
     ]
+    if len({row.label for row in rows}) == 1 < len(rows):
+        raise AffectflowError(
+            f"`target: {target}` goes by a score's sign, which makes every row {rows[0].label}. "
+            "Where the numbers stand for classes, set `target: classes`."
+        )
     mapping = f"scores below, at and above zero are {', '.join(names)}"
     return replace(
         listing,

@@ -10,6 +10,7 @@ from functools import cached_property
 from itertools import islice
 from math import isfinite
 from pathlib import Path
+from statistics import median_low
 from typing import TypeVar
 
 from affectflow.errors import AffectflowError
@@ -152,20 +153,33 @@ def read_sheet(
             raise AffectflowError(f"{path}, row {first}: there are two columns named '{name}'.")
     sheet = Sheet(path, [name for name in columns if name])
     width = max(index for index, name in enumerate(columns) if name) + 1
-    for number, cells in _records(path, text, separator, skip=first):
-        filled = [cell for cell in cells if cell]
-        is_comment = bool(filled) and cells[0].startswith("# ")
-        if not filled or is_comment or _is_header(cells, required, aliases or {}):
-            continue
+    records = list(_records(path, text, separator, skip=first))
+    # A spreadsheet may pad every row with empty cells. In one row alone, they show a stray separator.
+    usual = max(len(columns), median_low([len(cells) for _, cells in records if any(cells)] or [0]))
+    for number, cells in records:
         row = Row(sheet, number, dict(zip(columns, cells, strict=False)))
-        if any(cells[width:]):
+        is_comment = any(cells) and cells[0].startswith("# ") and not all(row[name] for name in required)
+        if not any(cells) or is_comment or _is_header(cells, required, aliases or {}):
+            continue
+        if any(cells[width:]) or len(cells) > usual:
             raise row.error(
                 f"it has more cells than the header. Put quotes around text that holds {separator!r}."
+            )
+        if any(_holds_rows(cell, separator, width) for cell in cells):
+            raise row.error(
+                "a quotation mark has joined several rows into one cell. Put the whole cell in quotes."
             )
         sheet.rows.append(row)
     if not sheet.rows:
         raise AffectflowError(f"{path} has no rows.")
     return sheet
+
+
+def _holds_rows(cell: str, separator: str, width: int) -> bool:
+    """Whether a cell of several lines has the separators that the rows between two stray quotes would."""
+    breaks = cell.count("\n")
+    tight = len(re.findall(f"{re.escape(separator)}(?![ \\n])", cell))  # In prose, a space follows a comma.
+    return breaks > 0 and width > 2 and tight >= breaks * (width - 1)
 
 
 def _find_header(

@@ -26,12 +26,15 @@ COLUMNS = ("id", "media", "text", "label", "split", "speaker", "recording", "sta
 ALIASES = {
     **dict.fromkeys(("file", "filename", "file_name", "path"), "media"),
     **dict.fromkeys(("transcript", "transcription"), "text"),
-    **dict.fromkeys(("speaker_id", "speakerid", "speaker_name"), "speaker"),
+    **dict.fromkeys(
+        ("speaker_id", "speakerid", "speaker_name", "participant", "subject", "actor"), "speaker"
+    ),
     **dict.fromkeys(("start_time", "start_s"), "start"),
     **dict.fromkeys(("end_time", "end_s"), "end"),
 }
 # How spreadsheets, R and pandas write an empty cell. A transcript that reads so is still a transcript.
 BLANKS = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "-", "?"})
+FIRST_NAMES = ("Na", "Nan")
 
 
 class Table(Reader):
@@ -124,7 +127,7 @@ class Table(Reader):
             label,
             " ".join(row["text"].split()),
             row["text"],
-            speaker=speaker if _given(speaker) else None,
+            speaker=speaker if _given(speaker) or speaker in FIRST_NAMES else None,
             recording=row["recording"] if _given(row["recording"]) else own_file,
             audio=audio,
             video=audio and replace(audio, face=self.options.face),
@@ -157,10 +160,17 @@ def _one_spelling(names: Sequence[str]) -> list[str]:
 
 
 def _own_split(sheet: Sheet, rows: Sequence[Utterance]) -> splits.Folds | None:
-    if not any(row["split"] for row in sheet.rows):
+    # The column may be called `mode` or `set`, and drawing a new split over it would go unnoticed.
+    named = (
+        name
+        for name in sheet.columns
+        if name not in COLUMNS and all(row[name].casefold() in splits.SPLIT_NAMES for row in sheet.rows)
+    )
+    column = "split" if any(row["split"] for row in sheet.rows) else next(named, None)
+    if column is None:
         return None
-    fold = {u.id: row.choice("split", splits.SPLIT_NAMES) for u, row in zip(rows, sheet.rows, strict=True)}
-    description = "from the split column"
+    fold = {u.id: row.choice(column, splits.SPLIT_NAMES) for u, row in zip(rows, sheet.rows, strict=True)}
+    description = f"from the {column} column"
     if set(fold.values()) == {"train", "test"}:
         fold = splits.with_validation(rows, fold)
         description += ", with validation rows drawn from the training part"

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import combinations
-from typing import ClassVar, Literal
+from typing import ClassVar, Literal, Self
 
 import numpy as np
 import torch
@@ -52,6 +52,9 @@ class CommonSpaceOptions(MethodOptions):
     forward_weight: NonNegativeFloat = 0.1
     backward_weight: NonNegativeFloat = 0.1
 
+    def for_damaged_rows(self) -> Self:
+        return self.model_copy(update={"missing_rate": 0.0})
+
 
 def block(width: int, options: CommonSpaceOptions) -> Transformer:
     return Transformer(width, HEADS, attention_dropout=options.attention_dropout)
@@ -77,14 +80,27 @@ class Encoded:
         """Flags per modality [B, M] as flags per step [B, T]."""
         return flags.repeat_interleave(torch.tensor(self.sizes, device=flags.device), 1)
 
-    def states_like(self, other: "Encoded") -> Stream:
-        """Z with each modality's steps where `other` has them."""
-        parts = zip(
+    def parts(self) -> list[Stream]:
+        """Z, modality by modality."""
+        pairs = zip(
             self.states.values.split(self.sizes, 1), self.states.mask.split(self.sizes, 1), strict=True
         )
-        return Stream.join(
-            [Stream(*part).resized(size) for part, size in zip(parts, other.sizes, strict=True)]
-        )
+        return [Stream(*pair) for pair in pairs]
+
+    def states_like(self, other: "Encoded", present: Tensor) -> Stream:
+        """Z with each modality's steps where `other` has them. `present` [B, M] is what `other` was shown.
+
+        Without text, `other` has grid steps where this has words. None matches then, so each gets the mean.
+        """
+        matched = []
+        for mine, theirs, shown in zip(self.parts(), other.parts(), present.T, strict=True):
+            same = mine.resized(theirs.mask.shape[1])
+            recut = (shown & (mine.mask.sum(1) != theirs.mask.sum(1)))[:, None]
+            mean = mine.mean()[:, None] * theirs.mask[..., None]
+            matched.append(
+                Stream(mean.where(recut[..., None], same.values), theirs.mask.where(recut, same.mask))
+            )
+        return Stream.join(matched)
 
 
 class Trunk(nn.Module):
@@ -154,9 +170,8 @@ class CommonSpace(Method):
     def forward_loss(self, lesson: Lesson, encoded: Encoded) -> Tensor:
         """d(Z, Z*), weighted."""
         complete = self.options.teacher_input == "complete"
-        taught = self.teacher(lesson.view(lesson.available) if complete else lesson.batch).states_like(
-            encoded
-        )
+        seen = self.teacher(lesson.view(lesson.available) if complete else lesson.batch)
+        taught = seen.states_like(encoded, lesson.batch.present)
         return self.options.forward_weight * self._distance(encoded.states, taught, encoded, lesson)
 
     def backward_loss(self, lesson: Lesson, encoded: Encoded, reconstruction: Stream) -> Tensor:

@@ -1,5 +1,7 @@
 """Attention over packed steps: [N, D] tensors that hold all rows end to end, with no padding."""
 
+from functools import partial
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -45,7 +47,10 @@ class Attention:
         ):
             q, k, v = (p.view(len(mask), -1, heads, p.shape[1] // heads).transpose(1, 2) for p in parts)
             if torch.is_grad_enabled() and heads * len(parts[0]) * mask.shape[-1] > RECOMPUTED_ABOVE:
-                mixed = checkpoint(scaled_dot_product_attention, q, k, v, mask, dropout, use_reentrant=False)
+                # With dropout the weights are formed in full, so a long row goes a few queries at a time.
+                size = max(1, RECOMPUTED_ABOVE // (heads * mask.numel()))
+                attend = partial(checkpoint, scaled_dot_product_attention, use_reentrant=False)
+                mixed = torch.cat([attend(some, k, v, mask, dropout) for some in q.split(size, 2)], 2)
             else:
                 mixed = scaled_dot_product_attention(q, k, v, mask, dropout)
             results.append(mixed.transpose(1, 2).reshape(len(parts[0]), -1))

@@ -64,6 +64,9 @@ class Bootstrap:
             self.caveat = "There are too few test rows for an interval."
         self.unit = " or ".join(used)
         self.groups = len(number)
+        # Kish's effective number. MELD has a hundred test speakers, but six of them say nearly everything.
+        sizes = np.bincount([number[key] for key in keys])
+        self._effective = max(float(sizes.sum() ** 2 / (sizes**2).sum()), 2.0)
         self._group_of: Mapping[str, int] = {id_: number[key] for id_, key in zip(ids, keys, strict=True)}
         random = np.random.default_rng(RNG_SEED)
         self._draws = np.empty((RESAMPLES, self.groups), np.uint8)
@@ -111,7 +114,7 @@ class Bootstrap:
             return None
         # Plain percentiles are too narrow for a few groups, such as IEMOCAP's ten speakers. These are
         # Hesterberg's expanded ones, which widen them as Student's t widens a normal interval.
-        freedom, widening = self.groups - 1, np.sqrt(self.groups / (self.groups - 1))
+        freedom, widening = self._effective - 1, np.sqrt(self._effective / (self._effective - 1))
         tail = ndtr(widening * stdtrit(freedom, (1 - CONFIDENCE) / 2))
         rank = max(int(tail * (len(ordered) + 1)) - 1, 0)
         beyond = min(np.count_nonzero(ordered <= 0), np.count_nonzero(ordered >= 0))

@@ -96,3 +96,44 @@ def test_a_speaker_in_two_parts_of_ones_own_split_is_reported(tmp_path):
         tmp_path, "1,train,Ann", "1,dev,Bo", "1,test,Ann", header="id,media,text,label,split,speaker"
     )
     assert "speakers in more than one part, which this split allows: 1 (Ann)" in take_inventory(corpus).lines
+
+
+OTHER_ROWS = "".join(f"r{number},m{number}.wav,fine,1,s{number}\n" for number in range(5))
+
+
+@pytest.mark.parametrize(
+    ("lines", "message"),
+    [
+        ('q1,m.wav,"He said go,-3,a\nq2,n.wav,no,0,a\nq3,o.wav,and stop",3,a\n', "joined several rows"),
+        ("q1,m.wav,hi,-0,8,\n", "more cells than the header"),
+    ],
+)
+def test_a_stray_mark_that_would_move_a_label_is_refused(tmp_path, lines, message):
+    put(tmp_path / "labels.csv", f"id,media,text,label,speaker\n{lines}{OTHER_ROWS}")
+    with pytest.raises(AffectflowError, match=f"row 2: .*{message}"):
+        load("table", tmp_path)
+
+
+def test_a_split_and_speakers_under_other_headers_are_used_and_a_hash_sign_is_text(tmp_path):
+    lines = [
+        "text,id,media,label,Mode,Participant",
+        "# 1 film,a,,3,test,Nan",
+        "b,b,,1,dev,Bo",
+        "c,c,,0,train,NA",
+    ]
+    put(tmp_path / "labels.csv", "\n".join(lines))
+    corpus = load("table", tmp_path)
+    assert corpus.folds == [{"a": "test", "b": "valid", "c": "train"}]
+    assert [(row.text, row.speaker) for row in corpus.utterances] == [
+        ("# 1 film", "Nan"),
+        ("b", "Bo"),
+        ("c", None),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("options", "advice"), [({"target": "binary"}, "target: classes"), ({"folds": 3}, "split: grouped")]
+)
+def test_an_option_that_would_not_do_what_it_says_is_refused(tmp_path, options, advice):
+    with pytest.raises(AffectflowError, match=advice):
+        table(tmp_path, 0, 1, 0, 1, **options)

@@ -88,5 +88,13 @@ def test_generated_labels_are_written_for_training_rows_alone(request, store_nam
     assert list(labels) == ["id", "seed", "fold", "modality", "truth", "generated"]
     assert set(labels.id) == {store.ids[row] for row in store.rows("train")}
     assert len(labels) == 3 * 24
+    assert (
+        dict(zip(labels.id, labels.truth, strict=True)).items()
+        <= dict(zip(store.ids, store.column("label"), strict=True)).items()
+    )
+    if classes := store.info.corpus.target.classes:
+        assert set(labels.generated) <= set(classes)
+        assert (labels.generated == labels.truth).mean() > 0.5
+        return
     assert labels.generated.abs().max() <= 3
     assert (labels.generated - labels.truth).abs().max() > 0.01

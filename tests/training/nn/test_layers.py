@@ -45,8 +45,19 @@ def test_the_transformer_equals_torch_s():
         )
 
 
+def test_recomputed_attention_drops_the_same_weights_in_both_passes(monkeypatch):
+    monkeypatch.setattr(attention, "RECOMPUTED_ABOVE", 0)
+    attend = attention.Attention(np.array([3]), np.array([3]), torch.device("cpu"))
+
+    def seeded(steps):
+        torch.manual_seed(0)
+        return attend(steps, steps, steps, 2, 0.3)
+
+    assert torch.autograd.gradcheck(seeded, torch.randn(3, 4, dtype=torch.float64, requires_grad=True))
+
+
 def test_recomputed_attention_gives_the_same_gradient(monkeypatch):
-    transformer, stream, gradients = Transformer(8, 2, attention_dropout=0.2), random_stream(LENGTHS, 8), []
+    transformer, stream, gradients = Transformer(8, 2), random_stream(LENGTHS, 8), []
     for limit in (attention.RECOMPUTED_ABOVE, 0):
         monkeypatch.setattr(attention, "RECOMPUTED_ABOVE", limit)
         torch.manual_seed(0)
