@@ -5,6 +5,7 @@ import os
 import sysconfig
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 
 from affectflow.pipeline.console import say, show_table
 from affectflow.pipeline.execution.server import SHARED_SERVER, local_server
@@ -18,6 +19,7 @@ def reproduce(workspace: Workspace, targets: Sequence[str], store_only: bool = F
 
     workspace.params  # noqa: B018  DVC's own account of a broken file is harder to follow.
     logging.getLogger("dvc").propagate = False  # Prefect adds a root handler, which would repeat each line.
+    _mend_lock_record(workspace.folder / ".dvc" / "tmp")
     with stage_environment():
         if not store_only:
             return dvc(["repro", "--", *targets])
@@ -26,6 +28,17 @@ def reproduce(workspace: Workspace, targets: Sequence[str], store_only: bool = F
             if status := dvc(["repro", "--single-item", "--", *step]):
                 return status
     return 0
+
+
+def _mend_lock_record(folder: Path) -> None:
+    """DVC rewrites its record of locked files in place. Killed just then, it refuses to run ever after."""
+    from dvc.lock import make_lock
+    from dvc.rwlock import RWLOCK_FILE, RWLOCK_LOCK
+
+    if (record := folder / RWLOCK_FILE).exists():
+        with make_lock(str(folder / RWLOCK_LOCK), tmp_dir=str(folder)):
+            if not record.stat().st_size:
+                record.unlink()
 
 
 @contextmanager

@@ -20,6 +20,12 @@ from tests.builders.workspace import affectflow, command, make_workspace, store_
 from tests.conftest import REPOSITORY
 
 pytestmark = pytest.mark.long
+STAGES = ["fingerprint", "manifest", "timing", "bert", "egemaps", "facemesh", "align"]
+
+
+def running(process):
+    line = process.log.read_text().rpartition("Running stage")[2].partition("\n")[0]
+    return next((stage for stage in STAGES if stage in line), None)
 
 
 def test_twenty_kills_at_random_moments_end_in_the_same_store(tmp_path):
@@ -27,18 +33,18 @@ def test_twenty_kills_at_random_moments_end_in_the_same_store(tmp_path):
     workspace = shutil.copytree(undisturbed, tmp_path / "ws")
     began = time.monotonic()
     affectflow(undisturbed, "run", "align")
-    # Each attempt lives longer, on average, so that the kills reach every stage of the one build.
-    longest, moments = (time.monotonic() - began) / 3, random.Random(0)
+    usual, moments = (time.monotonic() - began) / len(STAGES), random.Random(0)
     last_stages = []
-    while len(last_stages) < 20:
+    for first in sorted(moments.choices(range(len(STAGES)), [1, 1, 4, 4, 4, 4, 1], k=20)):
         with started(workspace, "affectflow", "run", "align") as process:
-            with suppress(subprocess.TimeoutExpired):
-                assert process.wait(moments.uniform(0.1, 0.4 + len(last_stages) / 30) * longest) == 0
-                assert store_bytes(workspace) == store_bytes(undisturbed)
-                pytest.fail(f"the build ended after only {len(last_stages)} kills")
+            wait_for(lambda: running(process) in STAGES[first:])  # noqa: B023
+            # A random while into that stage, but no later than the start of the last, or the build would end.
+            deadline = time.monotonic() + moments.uniform(0, 1.5 * usual)
+            wait_for(lambda: time.monotonic() > deadline or running(process) == STAGES[-1])  # noqa: B023
             os.killpg(process.pid, signal.SIGKILL)
+            assert process.wait() == -signal.SIGKILL
             wait_for(lambda: not descendants(process.log), 30)
-            last_stages.append(process.log.read_text().rpartition("Running stage")[2].partition(":")[0])
+            last_stages.append(running(process))
     print("killed in:", *last_stages)
     affectflow(workspace, "run", "align")
     assert store_bytes(workspace) == store_bytes(undisturbed)

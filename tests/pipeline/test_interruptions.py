@@ -50,6 +50,7 @@ def test_a_stopped_run_leaves_nothing_running_and_resumes_to_the_same_store(
         assert "Traceback" not in process.log.read_text()
     (workspace / "faults/c07").unlink()
     (workspace / "visits").unlink()
+    (workspace / ".dvc/tmp/rwlock").write_text("")  # As a kill in the middle of DVC's rewrite leaves it.
     affectflow(workspace, "run", "align")
     assert sorted(visits(workspace)) == ["c06", "c07", "c08", "c09", "c10", "c11"]
     assert store_bytes(workspace) == undisturbed[1]
