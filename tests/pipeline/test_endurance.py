@@ -38,9 +38,14 @@ def test_twenty_kills_at_random_moments_end_in_the_same_store(tmp_path):
     for first in sorted(moments.choices(range(len(STAGES)), [1, 1, 4, 4, 4, 4, 1], k=20)):
         with started(workspace, "affectflow", "run", "align") as process:
             wait_for(lambda: running(process) in STAGES[first:])  # noqa: B023
-            # A random while into that stage, but no later than the start of the last, or the build would end.
-            deadline = time.monotonic() + moments.uniform(0, 1.5 * usual)
-            wait_for(lambda: time.monotonic() > deadline or running(process) == STAGES[-1])  # noqa: B023
+            # A random while into that stage, and at the latest as the next begins, or the build would end.
+            deadline = time.monotonic() + moments.uniform(0, usual)
+            wait_for(
+                lambda: (
+                    time.monotonic() > deadline
+                    or running(process) in STAGES[min(first + 1, len(STAGES) - 1) :]
+                )
+            )  # noqa: B023
             os.killpg(process.pid, signal.SIGKILL)
             assert process.wait() == -signal.SIGKILL
             wait_for(lambda: not descendants(process.log), 30)
