@@ -28,6 +28,13 @@ def running(process):
     return next((stage for stage in STAGES if stage in line), None)
 
 
+def wait_into_stage(process, number, seconds):
+    """At the latest until the next stage or the last begins, or the build would end."""
+    wait_for(lambda: running(process) in STAGES[number:])
+    deadline, later = time.monotonic() + seconds, [*STAGES[number + 1 :], STAGES[-1]]
+    wait_for(lambda: time.monotonic() > deadline or running(process) in later)
+
+
 def test_twenty_kills_at_random_moments_end_in_the_same_store(tmp_path):
     undisturbed = make_workspace(tmp_path / "undisturbed", "--method", "late_fusion")
     workspace = shutil.copytree(undisturbed, tmp_path / "ws")
@@ -37,15 +44,7 @@ def test_twenty_kills_at_random_moments_end_in_the_same_store(tmp_path):
     last_stages = []
     for first in sorted(moments.choices(range(len(STAGES)), [1, 1, 4, 4, 4, 4, 1], k=20)):
         with started(workspace, "affectflow", "run", "align") as process:
-            wait_for(lambda: running(process) in STAGES[first:])  # noqa: B023
-            # A random while into that stage, and at the latest as the next begins, or the build would end.
-            deadline = time.monotonic() + moments.uniform(0, usual)
-            wait_for(
-                lambda: (
-                    time.monotonic() > deadline
-                    or running(process) in STAGES[min(first + 1, len(STAGES) - 1) :]
-                )
-            )  # noqa: B023
+            wait_into_stage(process, first, moments.uniform(0, usual))
             os.killpg(process.pid, signal.SIGKILL)
             assert process.wait() == -signal.SIGKILL
             wait_for(lambda: not descendants(process.log), 30)
