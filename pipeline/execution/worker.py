@@ -1,5 +1,6 @@
 """A worker process. It loads one extractor, then answers batches on its standard streams."""
 
+import gc
 import os
 import pickle
 import sys
@@ -55,9 +56,11 @@ def main() -> None:
     os.chdir(place.folder)
     try:
         extractor = _load(job)
+        gc.freeze()  # So that the collections below skip the libraries and the model.
         reply(None)
         while True:
             reply(_extract(extractor, *requests.get()))
+            gc.collect()  # PyAV's objects form cycles that hold megabytes, but are too few to set this off.
     except AffectflowError as error:
         reply(AffectflowError(str(error)))
     except OSError as error:

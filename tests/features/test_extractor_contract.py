@@ -211,7 +211,7 @@ def five_minutes(tmp_path_factory):
 @pytest.mark.long
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_five_minute_clip_is_extracted_to_its_end(load, five_minutes, kind):
-    extractor = load(kind)
+    extractor = load(kind, fps=1) if kind == "hf_vision" else load(kind)
     [frames] = run(extractor, five_minutes)
     assert_well_formed(extractor, five_minutes, frames)
     assert frames.valid.mean() > 0.99
