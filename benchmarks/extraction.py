@@ -55,7 +55,7 @@ def mosi(data: Path, python: str, scratch: Path) -> None:
 def meld(data: Path, python: str, scratch: Path) -> None:
     """Start-up excluded: each side has its models loaded before the clock starts."""
     rows = rows_with_video("meld", data / "meld")
-    _, costs = peer(rows, python, scratch)
+    costs = peer([*rows[:2], *rows], python, scratch)[1][2:]  # Its first clips pay for lazy imports.
     survived = [row for row, cost in zip(rows, costs, strict=True) if cost is not None]
     loaded_cost(rows)  # Loads the models.
     parts = loaded_cost(survived)

@@ -12,7 +12,7 @@ from pathlib import Path
 import MSA_FET
 import numpy as np
 import torch
-from MSA_FET.extractors.video import VIDEO_EXTRACTOR_MAP
+from MSA_FET.extractors import VIDEO_EXTRACTOR_MAP
 from transformers import Wav2Vec2CTCTokenizer
 
 CTC_MODEL = "facebook/wav2vec2-base-960h"
