@@ -32,15 +32,19 @@ class _Server(Thread):
             while not select.select([self.socket], [], [], POLL_SECONDS)[0]:
                 if self.stopping.is_set():
                     return
-            self._serve()
+            from prefect.settings import PREFECT_UI_API_URL, temporary_settings
+
+            # The dashboard reads this from the settings in force, and otherwise calls port 4200.
+            with temporary_settings({PREFECT_UI_API_URL: self.url}):
+                self._serve()
 
     def _serve(self) -> None:
         import uvicorn
         from filelock import FileLock
         from prefect.server.api.server import create_app
-        from prefect.settings import PREFECT_UI_API_URL, get_current_settings
+        from prefect.settings import get_current_settings
 
-        settings = get_current_settings().copy_with_update({PREFECT_UI_API_URL: self.url})
+        settings = get_current_settings()
         settings.home.mkdir(parents=True, exist_ok=True)
         # Two servers that migrate a new database at once break it.
         lock = FileLock(settings.home / "affectflow.lock")
