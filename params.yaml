@@ -37,6 +37,7 @@ extractors:
 # Word times: hmm, or ctc, which also takes the clips that hmm cannot align.
 timing:
   model: facebook/wav2vec2-base-960h
+  revision: null
   language: en
   aligner: hmm
 

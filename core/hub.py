@@ -1,12 +1,15 @@
 """Pretrained models, by their Hugging Face name or from a folder."""
 
+import json
+import sys
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 from affectflow.errors import AffectflowError
-from affectflow.files import value_digest
+from affectflow.files import atomic_path, value_digest
 
 # Safetensors only: other weight formats are pickles, and loading them can run code.
 MODEL_FILES = ["*.json", "*.txt", "*.model", "*.safetensors"]
@@ -21,6 +24,11 @@ class Pretrained:
     revision: str
     """The commit on the hub, or for a folder a hash of its files' sizes and times."""
     path: Path
+
+    def settings(self, name: str) -> dict[str, Any]:
+        """One of its JSON files, such as `config`, or nothing. This spares importing transformers."""
+        file = self.path / f"{name}.json"
+        return json.loads(file.read_bytes()) if file.exists() else {}
 
     def load(self, auto_class: Any, **settings: Any) -> Any:
         """Call a transformers class's `from_pretrained` quietly and without the network."""
@@ -48,7 +56,7 @@ class Pretrained:
         return model
 
 
-def _first_line(error: Exception) -> str:
+def _first_line(error: BaseException) -> str:
     return str(error).strip().partition("\n")[0]
 
 
@@ -71,24 +79,52 @@ def fetch(name: str, revision: str | None = None) -> Pretrained:
 
 
 def _snapshot(name: str, revision: str | None) -> Path:
+    """A finished download is noted, which holds the model still when the hub's main branch moves on."""
     from filelock import FileLock
-    from huggingface_hub import constants, snapshot_download
+    from huggingface_hub import constants
     from platformdirs import user_cache_path
 
-    # A download that was cut off leaves a snapshot with some of its files, so a finished one is noted.
-    note = user_cache_path("affectflow") / "models" / value_digest([constants.HF_HUB_CACHE, name, revision])
-    note.parent.mkdir(parents=True, exist_ok=True)
+    notes = user_cache_path("affectflow") / "models"
+    note = notes / value_digest([constants.HF_HUB_CACHE, name, revision])
+    notes.mkdir(parents=True, exist_ok=True)
     with FileLock(note.with_suffix(".lock")):
         if note.exists() and any(Path(note.read_text()).glob("*.safetensors")):
             return Path(note.read_text())
-        try:
-            path = snapshot_download(
-                name, revision=revision, allow_patterns=MODEL_FILES, ignore_patterns="*/*"
+        path = _download(name, revision)
+        with atomic_path(note) as partial:
+            partial.write_text(str(path))
+        return path
+
+
+def _download(name: str, revision: str | None) -> Path:
+    from huggingface_hub import snapshot_download
+    from huggingface_hub.utils.tqdm import disable_progress_bars
+
+    try:
+        with nullcontext() if sys.stderr.isatty() else disable_progress_bars():
+            return Path(
+                snapshot_download(name, revision=revision, allow_patterns=MODEL_FILES, ignore_patterns="*/*")
             )
-        except Exception as error:
-            raise AffectflowError(
-                f"Cannot download the model '{name}': {_first_line(error)}\n"
-                "Check its name and the network, or give the path of a folder that holds it."
-            ) from None
-        note.write_text(path)
-        return Path(path)
+    except Exception as error:
+        cause, advice = _explained(error, name, revision)
+        raise AffectflowError(f"Cannot download the model '{name}': {cause}.\n{advice}") from None
+
+
+def _explained(error: Exception, name: str, revision: str | None) -> tuple[str, str]:
+    from huggingface_hub import constants, errors
+
+    match error:
+        case errors.HFValidationError():
+            return "there is no such folder, and it is no hub name", "Give a folder, or 'owner/model'."
+        case errors.GatedRepoError():
+            return "it is gated", "Accept its terms on huggingface.co, and run `hf auth login`."
+        case errors.RepositoryNotFoundError():
+            return "no folder or public model has that name", "Check its name. If private: `hf auth login`."
+        case errors.RevisionNotFoundError():
+            return f"it has no revision '{revision}'", "Set `revision` to one of its commits, or to null."
+    cause = "HF_HUB_OFFLINE is set" if constants.HF_HUB_OFFLINE else _first_line(error.__cause__ or error)
+    return (
+        cause.rstrip("."),
+        f"Check its name and the network, or run `hf download {name} --local-dir DIR` elsewhere "
+        "and set `model` to a copy of that folder.",
+    )

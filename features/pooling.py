@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from affectflow.features.nearest import nearest
 from affectflow.records import Column, Frames
 from affectflow.store.aligned import Steps
 from affectflow.words import TYPICAL_WORD_SECONDS
@@ -62,8 +63,8 @@ def pool(frames: Frames, columns: Sequence[Column], start: Times, end: Times) ->
         unvoiced = np.flatnonzero(valid & (values[:, width] == 0))
         sources = np.flatnonzero(voiced)
         centres = np.maximum.accumulate((frames.start + frames.end)[sources] / 2)
-        nearest = np.searchsorted((centres[:-1] + centres[1:]) / 2, (start + end)[unvoiced] / 2)
-        values[np.ix_(unvoiced, by_voice)] = frames.values[np.ix_(sources[nearest], by_voice)]
+        chosen = sources[nearest(centres, (start + end)[unvoiced] / 2)]
+        values[np.ix_(unvoiced, by_voice)] = frames.values[np.ix_(chosen, by_voice)]
     return Steps(values, valid)
 
 

@@ -1,6 +1,5 @@
 """A transcript for a clip that has none, by Whisper (Radford et al., 2023)."""
 
-import json
 import zlib
 from collections.abc import Iterator
 from dataclasses import replace
@@ -10,9 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from affectflow.errors import AffectflowError
-from affectflow.features.extractor import Extractor
 from affectflow.features.media.audio import SAMPLE_RATE, read_audio
-from affectflow.hub import Pretrained, fetch
+from affectflow.features.model_extractor import ModelExtractor, ModelOptions
 from affectflow.records import Clip, Column, Frames
 
 WINDOW = 30 * SAMPLE_RATE  # samples: all that the model hears at once
@@ -30,29 +28,24 @@ MAX_COMPRESSION_RATIO = 2.4
 NO_REPEAT_TOKENS = 4
 
 
-class Whisper(Extractor):
+class Whisper(ModelExtractor):
     """Gives no frames. The transcript is `info["text"]`, and is empty where nothing is said."""
 
     modality = "text"
     name = "whisper"
     libraries = ("transformers", "torch", "av")
-    uses_torch = True
     memory_gb = 2.5
     batch_size = 4
     columns = (Column("unused"),)
 
-    class Options(Extractor.Options):
+    class Options(ModelOptions):
         model: str = "openai/whisper-small"
-        """A Hugging Face name, or a folder."""
-        revision: str | None = None
         language: str | None = "en"
         """A code such as `en` or `de`. With null, the model detects it in each clip."""
 
     @classmethod
-    def prepare(cls, options: Options) -> dict[str, str]:
-        pretrained = fetch(options.model, options.revision)
-        _prompt(options, pretrained)
-        return {"model": pretrained.name, "revision": pretrained.revision}
+    def check(cls, options: Options) -> None:
+        _prompt(options)
 
     @classmethod
     def inputs(cls, clip: Clip) -> Clip:
@@ -64,8 +57,8 @@ class Whisper(Extractor):
         from affectflow.device import pick_device
 
         super().__init__(options)
-        pretrained = fetch(options.model, options.revision)
-        self._prompt = _prompt(options, pretrained)
+        pretrained = options.pretrained
+        self._prompt = _prompt(options)
         self._processor = pretrained.load(AutoProcessor)
         self._model = pretrained.load_model(WhisperForConditionalGeneration).to(pick_device()).eval()
 
@@ -139,10 +132,9 @@ def split_at_pauses(samples: NDArray[np.float32]) -> Iterator[NDArray[np.float32
     yield samples
 
 
-def _prompt(options: Whisper.Options, pretrained: Pretrained) -> dict[str, str | None]:
+def _prompt(options: Whisper.Options) -> dict[str, str | None]:
     """The language and task, as `generate` takes them. An English-only model takes neither."""
-    path = pretrained.path / "generation_config.json"
-    config = json.loads(path.read_text()) if path.exists() else {}
+    config = options.pretrained.settings("generation_config")
     if "no_timestamps_token_id" not in config:
         raise AffectflowError(f"The model '{options.model}' is not a Whisper model.")
     multilingual = config.get("is_multilingual", False)

@@ -1,37 +1,30 @@
 """Hidden states of a wav2vec2-, HuBERT- or WavLM-style model."""
 
-import json
 from typing import Any, Literal
 
 from pydantic import Field
 
 from affectflow.errors import AffectflowError
-from affectflow.features.extractor import Extractor
 from affectflow.features.media.audio import read_audio
-from affectflow.hub import Pretrained, fetch
+from affectflow.features.model_extractor import ModelExtractor, ModelOptions
 from affectflow.records import Clip, Column, Frames
 
 
-class HfAudio(Extractor):
+class HfAudio(ModelExtractor):
     modality = "audio"
     libraries = ("transformers", "torch", "av")
-    uses_torch = True
     memory_gb = 2.5
     batch_size = 8
 
-    class Options(Extractor.Options):
+    class Options(ModelOptions):
         model: str = "facebook/wav2vec2-base-960h"
-        """A Hugging Face name, or a folder."""
-        revision: str | None = None
         layers: tuple[int, ...] | Literal["all"] = Field("all", min_length=1)
         """0 is the transformer's input, 1 its first layer's output, and -1 its last's."""
         combine: Literal["mean", "concatenate"] = "mean"
 
     @classmethod
-    def prepare(cls, options: Options) -> dict[str, str]:
-        pretrained = fetch(options.model, options.revision)
-        _layers(options, pretrained)
-        return {"model": pretrained.name, "revision": pretrained.revision}
+    def check(cls, options: Options) -> None:
+        _layers(options)
 
     def __init__(self, options: Options) -> None:
         from transformers import AutoModel
@@ -39,9 +32,8 @@ class HfAudio(Extractor):
         from affectflow.features.audio.waveform_model import WaveformModel
 
         super().__init__(options)
-        pretrained = fetch(options.model, options.revision)
-        self._model = WaveformModel(pretrained, AutoModel)
-        self._layers = _layers(options, pretrained)
+        self._model = WaveformModel(options.pretrained, AutoModel)
+        self._layers = _layers(options)
         # Later layers are not run. One more is kept, since some models normalise their last output.
         encoder = self._model.model.encoder
         encoder.layers = encoder.layers[: max(self._layers) + 1]
@@ -61,9 +53,9 @@ class HfAudio(Extractor):
         return torch.stack(states).mean(dim=0) if self.options.combine == "mean" else torch.cat(states, dim=1)
 
 
-def _layers(options: HfAudio.Options, pretrained: Pretrained) -> list[int]:
-    """The chosen layers, counted from 0. The config is read as JSON, which spares importing transformers."""
-    config = json.loads((pretrained.path / "config.json").read_text())
+def _layers(options: HfAudio.Options) -> list[int]:
+    """The chosen layers, counted from 0."""
+    config = options.pretrained.settings("config")
     # SEW's transformer runs at a lower rate than its convolutions, so its layers have other times.
     if "conv_stride" not in config or config.get("squeeze_factor", 1) != 1:
         raise AffectflowError(

@@ -13,6 +13,7 @@ from affectflow.features.audio.frame_times import frame_spans
 from affectflow.features.audio.smile_engine import SmileEngine
 from affectflow.features.extractor import Extractor
 from affectflow.features.media.audio import SAMPLE_RATE, read_audio
+from affectflow.features.nearest import nearest
 from affectflow.records import Clip, Column, Frames
 
 CONFIGS = {"eGeMAPSv02": "egemaps/v02/eGeMAPSv02.conf", "ComParE_2016": "compare/ComParE_2016.conf"}
@@ -87,4 +88,4 @@ def _amplitude_rows(pitched: NDArray[np.bool_]) -> NDArray[np.intp]:
     inner = np.flatnonzero(pitched & around[:-2] & around[2:])
     if not len(inner):
         return rows
-    return np.where(pitched, inner[np.searchsorted((inner[:-1] + inner[1:]) / 2, rows)], rows)
+    return np.where(pitched, inner[nearest(inner, rows)], rows)

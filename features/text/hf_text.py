@@ -6,10 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from affectflow import options as base
 from affectflow.errors import AffectflowError
-from affectflow.features.extractor import Extractor
-from affectflow.hub import fetch
+from affectflow.features.model_extractor import ModelExtractor, ModelOptions
 from affectflow.records import Clip, Column, Frames
 from affectflow.wordpieces import NO_WORD, Window, WordPieces
 from affectflow.words import TYPICAL_WORD_SECONDS
@@ -18,22 +16,16 @@ CPU_PIECES_PER_PASS = 512
 GPU_PIECES_PER_PASS = 16_384
 
 
-class HfText(Extractor):
+class HfText(ModelExtractor):
     modality = "text"
     libraries = ("torch", "transformers", "tokenizers")
-    uses_torch = True
     memory_gb = 2.0
     batch_size = 128
 
-    class Options(base.Options):
+    class Options(ModelOptions):
         model: str = "google-bert/bert-base-uncased"
-        revision: str | None = None
         layer: int = -1
         """Which hidden state: 0 is the embeddings and -1 the last layer."""
-
-    @classmethod
-    def prepare(cls, options: Options) -> dict[str, str]:
-        return {"model": options.model, "revision": fetch(options.model, options.revision).revision}
 
     def __init__(self, options: Options) -> None:
         from transformers import AutoModel
@@ -41,10 +33,9 @@ class HfText(Extractor):
         from affectflow.device import pick_device
 
         super().__init__(options)
-        pretrained = fetch(options.model, options.revision)
-        self._pieces = WordPieces(pretrained)
+        self._pieces = WordPieces(options.pretrained)
         self._device = pick_device()
-        self._model = pretrained.load_model(AutoModel).to(self._device).eval()
+        self._model = options.pretrained.load_model(AutoModel).to(self._device).eval()
         layers = self._model.config.num_hidden_layers
         if not -layers - 1 <= options.layer <= layers:
             raise AffectflowError(

@@ -5,11 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from affectflow import options as base
 from affectflow.errors import AffectflowError
+from affectflow.features.model_extractor import ModelExtractor, ModelOptions
 from affectflow.features.timing.aligner import Aligner, Alignment
 from affectflow.features.timing.spoken import spoken_tokens, without_accents
-from affectflow.hub import fetch
 
 # The model fires once inside each sound, so a word's raw span starts late and ends early.
 LATE_START_SECONDS = 0.055
@@ -17,21 +16,16 @@ EARLY_END_SECONDS = 0.025
 MAX_TRELLIS_CELLS = 1_000_000_000  # one byte each
 
 
-class CtcAligner(Aligner):
+class CtcAligner(Aligner, ModelExtractor):
     name = "ctc"
     libraries = ("torch", "transformers", "av", "num2words")
-    uses_torch = True
     memory_gb = 2.5
     least_fit = 0.3
 
-    class Options(base.Options):
+    class Options(ModelOptions):
         model: str = "facebook/wav2vec2-base-960h"
         language: str = "en"
         """In which numbers are spoken."""
-
-    @classmethod
-    def prepare(cls, options: Options) -> dict[str, str]:
-        return {"model": options.model, "revision": fetch(options.model).revision}
 
     def __init__(self, options: Options) -> None:
         from num2words import CONVERTER_CLASSES
@@ -42,7 +36,7 @@ class CtcAligner(Aligner):
         super().__init__(options)
         if options.language not in CONVERTER_CLASSES:
             raise AffectflowError(f"timing.language is one of {', '.join(CONVERTER_CLASSES)}.")
-        pretrained = fetch(options.model)
+        pretrained = options.pretrained
         tokenizer = pretrained.load(AutoTokenizer)
         vocabulary = tokenizer.get_vocab()
         self._blank: int = tokenizer.pad_token_id

@@ -9,10 +9,9 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from affectflow.errors import AffectflowError
-from affectflow.features.extractor import Extractor
+from affectflow.features.model_extractor import ModelExtractor, ModelOptions
 from affectflow.features.vision.face.options import FACE_LIBRARIES, FaceOptions, RgbImage
 from affectflow.features.vision.face.weights import find_weights
-from affectflow.hub import fetch
 from affectflow.records import Clip, Column, Frames
 
 if TYPE_CHECKING:
@@ -21,37 +20,32 @@ if TYPE_CHECKING:
 CROPS_AT_ONCE = 16
 
 
-class HfVision(Extractor):
+class HfVision(ModelExtractor):
     modality = "vision"
     libraries = (*FACE_LIBRARIES, "transformers", "torch")
-    uses_torch = True
     memory_gb = 2.0
     batch_size = 4
 
-    class Options(FaceOptions):
+    class Options(ModelOptions, FaceOptions):
         model: str = "facebook/dinov2-small"
-        """A Hugging Face name, or a folder."""
-        revision: str | None = None
         fps: float = Field(default=5, gt=0, le=240)
         """How many faces a second are embedded. The face is followed at 25 a second or more."""
         pooling: Literal["model", "mean"] = "model"
         """The model's own summary of an image, or the mean of its last layer."""
 
     @classmethod
-    def prepare(cls, options: Options) -> dict[str, str]:
-        pretrained = fetch(options.model, options.revision)
-        settings = pretrained.path / "config.json", *pretrained.path.glob("*processor_config.json")
-        if not any(b'"image_' in path.read_bytes() for path in settings if path.exists()):
+    def check(cls, options: Options) -> None:
+        files = "config", "preprocessor_config", "processor_config"
+        if not any(key.startswith("image_") for file in files for key in options.pretrained.settings(file)):
             raise AffectflowError(f"The model '{options.model}' is not an image model.")
         find_weights(options.model_dir)
-        return {"model": pretrained.name, "revision": pretrained.revision}
 
     def __init__(self, options: Options) -> None:
         from affectflow.features.vision.face.tracking import FaceTracker
         from affectflow.features.vision.image_model import ImageModel
 
         super().__init__(options)
-        self._model = ImageModel(fetch(options.model, options.revision), options.pooling)
+        self._model = ImageModel(options.pretrained, options.pooling)
         self._tracker = FaceTracker(
             FaceOptions(fps=max(options.fps, FaceOptions().fps), model_dir=options.model_dir)
         )

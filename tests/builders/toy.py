@@ -1,7 +1,6 @@
 """A corpus of tones and a user's own extractor that misbehaves on request, for testing the runner."""
 
 import time
-import wave
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from subprocess import STDOUT, Popen
@@ -9,7 +8,7 @@ from subprocess import STDOUT, Popen
 import numpy as np
 import psutil
 
-from affectflow.features.media.pcm import as_pcm
+from tests.builders.sound import write_sound
 from tests.builders.workspace import environment, make_workspace
 
 MARK = "AFFECTFLOW_TEST_MARK"
@@ -54,13 +53,6 @@ class Level(Extractor):
 """
 
 
-def write_wav(path, samples):
-    with wave.open(str(path), "wb") as file:
-        file.setparams((1, 2, 16000, 0, "NONE", ""))
-        file.writeframes(as_pcm(np.asarray(samples, np.float32)))
-    return path
-
-
 def level(number):
     return (number + 1) / 64
 
@@ -73,7 +65,7 @@ def add_clip(root, number):
     split = ("train", "train", "valid", "test")[number % 4]
     with table.open("a") as file:
         file.write(f"c{number:02},c{number:02}.wav,,{number % 5 - 2}.5,{split}\n")
-    return write_wav(root / f"c{number:02}.wav", np.full(8000, level(number)))
+    return Path(write_sound(root / f"c{number:02}.wav", np.full(8000, level(number))).path)
 
 
 def write_extractor(folder, module="toy"):

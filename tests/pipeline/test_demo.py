@@ -14,7 +14,7 @@ from affectflow import open_store
 from affectflow.features import align_words, extract
 from affectflow.pipeline.demo import CORPUS
 from tests.builders.browser import open_page
-from tests.builders.toy import write_wav
+from tests.builders.sound import write_sound
 from tests.builders.workspace import (
     affectflow,
     command,
@@ -50,7 +50,7 @@ def built(tmp_path_factory):
     make_workspace(folder, "--method", "late_fusion", params={"corpora.demo.max_missing": 0.1})
     write_labels(folder, ROWS)
     (folder / "raw/demo/broken.mp4").write_text("no video")
-    write_wav(folder / "raw/demo/silent.wav", np.zeros(16000))
+    write_sound(folder / "raw/demo/silent.wav", np.zeros(16000))
     output = affectflow(folder, "run")
     assert f"Report: {folder / 'report/index.html'}" in output
     command(folder, "git", "add", "--all")

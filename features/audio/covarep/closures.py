@@ -14,6 +14,7 @@ from affectflow.features.audio.covarep.conventions import (
     rounded,
 )
 from affectflow.features.audio.covarep.pitch import HIGHEST_HZ, LOWEST_HZ, Pitch
+from affectflow.features.nearest import nearest
 
 SMOOTHING_PERIODS = 1.7
 STRONG_RESIDUAL = 0.4  # of its peak; samples above it show where in a swing the closures fall
@@ -31,8 +32,8 @@ def find_closures(samples: Floats, excitation: Floats, pitch: Pitch) -> Integers
         return np.zeros(0, np.int64)
 
     strong = np.flatnonzero(excitation > STRONG_RESIDUAL)
-    nearest = np.searchsorted((troughs[:-1] + troughs[1:]) / 2, strong)
-    place = np.median((strong - troughs[nearest]) / rises[nearest]) if len(strong) else 0.0
+    swing = nearest(troughs, strong)
+    place = np.median((strong - troughs[swing]) / rises[swing]) if len(strong) else 0.0
     firsts = np.maximum(troughs + rounded((place - SEARCH_REACH) * rises), 0)
     lasts = np.minimum(troughs + rounded((place + SEARCH_REACH) * rises), len(samples) - 1)
     spans = zip(firsts.tolist(), lasts.tolist(), strict=True)

@@ -15,7 +15,7 @@ from affectflow.features.timing.ctc import best_path
 from affectflow.pipeline.demo import CORPUS
 from affectflow.records import Clip, Media
 from affectflow.words import split_words
-from tests.builders.toy import write_wav
+from tests.builders.sound import write_sound
 
 DEMO = list(csv.DictReader((CORPUS / "labels.csv").read_text().splitlines()))
 SPEECH, TEXT = CORPUS / DEMO[0]["media"], DEMO[0]["text"]
@@ -66,7 +66,7 @@ def test_a_misspelt_word_is_given_a_pronunciation_and_keeps_its_time():
 def test_leading_silence_moves_every_word_by_its_length(tmp_path):
     samples = read_audio(Media(str(SPEECH))).samples
     hush = np.random.default_rng(0).normal(0, 1e-3, 16000)
-    later = timed(write_wav(tmp_path / "later.wav", np.concatenate([hush, samples])), TEXT)
+    later = timed(write_sound(tmp_path / "later.wav", np.concatenate([hush, samples])).path, TEXT)
     assert np.median(later.start - timed(SPEECH, TEXT).start) == pytest.approx(1, abs=0.011)
 
 
@@ -87,7 +87,7 @@ def test_no_text_makes_alignment_fail_or_gives_a_word_of_no_length(text):
 
 
 def test_silence_gives_even_words_and_is_flagged(tmp_path):
-    found = timed(write_wav(tmp_path / "silent.wav", np.zeros(32000)), "one two three four")
+    found = timed(write_sound(tmp_path / "silent.wav", np.zeros(32000)).path, "one two three four")
     assert found.end.tolist() == [0.5, 1.0, 1.5, 2.0]
     assert found.info == {"aligner": "even", "fit": 0.0, "duration": 2.0}
     assert [problem.kind for problem in found.problems] == ["repaired", "suspect"]
@@ -102,7 +102,7 @@ def test_with_no_recording_the_words_are_spread_and_that_is_said():
 def test_words_are_not_squeezed_into_a_span_that_the_file_lacks(tmp_path):
     samples = read_audio(Media(str(SPEECH))).samples
     media = Media(
-        str(write_wav(tmp_path / "cut.wav", samples[: len(samples) // 3])), end=len(samples) / 16000
+        write_sound(tmp_path / "cut.wav", samples[: len(samples) // 3]).path, end=len(samples) / 16000
     )
     (found,) = time_words([Clip(split_words(TEXT), media)], TimingOptions(), run_here)
     assert "cut short" in found.problems[0].reason
@@ -110,7 +110,7 @@ def test_words_are_not_squeezed_into_a_span_that_the_file_lacks(tmp_path):
 
 
 def test_a_corpus_s_own_times_are_kept_inside_the_clip(tmp_path):
-    clip = Clip(("a", "b"), Media(str(write_wav(tmp_path / "a.wav", np.zeros(16000)))))
+    clip = Clip(("a", "b"), write_sound(tmp_path / "a.wav", np.zeros(16000)))
     found = given_times(clip, [(0.1, 0.4), (0.4, 1.2)])
     assert (found.start.tolist(), found.end.tolist()) == ([0.1, 0.4], [0.4, 1.0])
 
