@@ -16,6 +16,7 @@ Floats = NDArray[np.float64]
 Indices = NDArray[np.int64]
 
 SEVEN_POINT_SCALE = (-3.0, 3.0)
+MOMENTS = 9  # a score's sums, before those of its two two-class tasks
 CONSTANT_BELOW = 1e-12  # variance as a share of the mean square; under it, only rounding is left
 
 
@@ -67,20 +68,22 @@ def tally(
         groups = np.zeros(len(true), np.int64)
     if target.classes:
         true, predicted = class_indices(true, target), class_indices(predicted, target)
-        return count_pairs(true, predicted, len(target.classes), groups, count)
+        return _class_tallies(true, predicted, len(target.classes), groups, count)
     return _score_tallies(true.astype(np.float64), predicted.astype(np.float64), target, groups, count)
 
 
 def from_tallies(tallies: Floats, target: Target) -> dict[str, Floats]:
     """From [..., sums] to each metric as [...], with NaN where it is undefined."""
+    # NumPy is slow to reduce a short last axis, so the sums come first.
+    sums = np.ascontiguousarray(np.moveaxis(tallies, -1, 0))
     with np.errstate(divide="ignore", invalid="ignore"):
         if target.classes:
-            return _class_metrics(tallies, len(target.classes))
-        rows, error, y, p, yy, pp, yp, hits7, hits5 = np.moveaxis(tallies[..., :-8], -1, 0)
+            return _class_metrics(sums)
+        rows, error, y, p, yy, pp, yp, hits7, hits5 = sums[:MOMENTS]
         y_spread, p_spread = yy - y * y / rows, pp - p * p / rows
         varies = (y_spread > CONSTANT_BELOW * yy) & (p_spread > CONSTANT_BELOW * pp)
         corr = np.clip((yp - y * p / rows) / np.sqrt(y_spread * p_spread), -1, 1)
-        has0, non0 = _class_metrics(tallies[..., -8:-4], 2), _class_metrics(tallies[..., -4:], 2)
+        has0, non0 = map(_class_metrics, np.split(sums[MOMENTS:], 2))
         return {
             "mae": error / rows,
             "corr": np.where(varies, corr, np.nan),
@@ -111,10 +114,12 @@ def rounded(scores: Floats, limit: int) -> Floats:
     return scores.clip(-limit, limit).round()
 
 
-def count_pairs(true: ArrayLike, predicted: ArrayLike, classes: int, groups: Indices, count: int) -> Floats:
-    """[count, classes * classes]: each group's confusion matrix, flattened, a true class to a row."""
-    cells = (groups * classes + np.asarray(true)) * classes + np.asarray(predicted)
-    return np.bincount(cells, minlength=count * classes**2).reshape(count, -1).astype(np.float64)
+def _class_tallies(true: NDArray, predicted: NDArray, classes: int, groups: Indices, count: int) -> Floats:
+    """[count, 3 * classes]: per group and class, its hits, its true rows and its predicted rows."""
+    by_truth, by_prediction = groups * classes + true, groups * classes + predicted
+    cells = by_truth[true == predicted], by_truth, by_prediction
+    counts = [np.bincount(each, minlength=count * classes).reshape(count, classes) for each in cells]
+    return np.concatenate(counts, axis=1, dtype=np.float64)
 
 
 def _score_tallies(true: Floats, predicted: Floats, target: Target, groups: Indices, count: int) -> Floats:
@@ -129,8 +134,8 @@ def _score_tallies(true: Floats, predicted: Floats, target: Target, groups: Indi
         sums[:, -2:] = np.nan
 
     polar = true != 0
-    has0 = count_pairs(true >= 0, predicted >= 0, 2, groups, count)
-    non0 = count_pairs(true[polar] > 0, predicted[polar] > 0, 2, groups[polar], count)
+    has0 = _class_tallies(true >= 0, predicted >= 0, 2, groups, count)
+    non0 = _class_tallies(true[polar] > 0, predicted[polar] > 0, 2, groups[polar], count)
     # On ratings from 1 to 5 every row is "positive", and any model would score 100%.
     low, high = target.bounds or (true.min(initial=0), true.max(initial=0))
     if not low < 0 < high:
@@ -138,16 +143,15 @@ def _score_tallies(true: Floats, predicted: Floats, target: Target, groups: Indi
     return np.concatenate([sums, has0, non0], axis=1)
 
 
-def _class_metrics(tallies: Floats, classes: int) -> dict[str, Floats]:
-    matrix = tallies.reshape(*tallies.shape[:-1], classes, classes)
-    hits = np.einsum("...ii->...i", matrix)
-    true, predicted = np.einsum("...ij->...i", matrix), np.einsum("...ij->...j", matrix)
-    rows = true.sum(-1)
+def _class_metrics(sums: Floats) -> dict[str, Floats]:
+    """`sums` is [3 * classes, ...]."""
+    hits, true, predicted = np.split(sums, 3)
+    rows = true.sum(0)
     # Counts are whole numbers, so the floor of 1 changes only 0/0, to 0.
     f1 = 2 * hits / np.maximum(true + predicted, 1)
     return {
-        "wa": hits.sum(-1) / rows,
-        "ua": (hits / np.maximum(true, 1)).sum(-1) / (true > 0).sum(-1),
-        "macro_f1": np.where(rows > 0, f1.mean(-1), np.nan),
-        "weighted_f1": (f1 * true).sum(-1) / rows,
+        "wa": hits.sum(0) / rows,
+        "ua": (hits / np.maximum(true, 1)).sum(0) / (true > 0).sum(0),
+        "macro_f1": np.where(rows > 0, f1.mean(0), np.nan),
+        "weighted_f1": (f1 * true).sum(0) / rows,
     }

@@ -9,7 +9,7 @@ import numpy as np
 
 from affectflow.errors import AffectflowError
 from affectflow.store.reader import Store
-from affectflow.training.metrics import METRICS, SEVEN_POINT_SCALE, Floats, count_pairs, rounded
+from affectflow.training.metrics import METRICS, SEVEN_POINT_SCALE, Floats, rounded
 from affectflow.training.report.bootstrap import Bootstrap, Difference
 from affectflow.training.results import (
     FIXED,
@@ -195,7 +195,7 @@ class Corpus:
         rows = predictions.condition_index == predictions.conditions.index(predictions.complete)
         true, predicted = self.bin_of(predictions.truth[rows]), self.bin_of(predictions.prediction[rows])
         size = len(self.bins())
-        return count_pairs(true, predicted, size, np.zeros_like(true), 1).reshape(size, size)
+        return np.bincount(true * size + predicted, minlength=size**2).reshape(size, size).astype(np.float64)
 
     def _protocols(self) -> dict[str, list[Condition]]:
         """Every condition that any run has, with its realised rate averaged over them."""

@@ -1,4 +1,3 @@
-import time
 from dataclasses import replace
 
 import numpy as np
@@ -160,8 +159,6 @@ def test_thirteen_methods_are_ranked_at_the_size_of_mosei_under_every_protocol(t
     for index in range(13):
         predictions = made_up_predictions(store, 0.5 + index / 20, range(3), rates=rates, rng_seed=index)
         runs.append(build_run(tmp_path / f"m{index}", store, f"m{index}", predictions, phases=["train"]))
-    started = time.process_time()
     write_report(runs, tmp_path)
-    print(f"report of 13 methods, 3 seeds, 37 conditions: {time.process_time() - started:.1f} CPU s")
     assert table(tmp_path, "large-P4-mae")["Mean"].is_monotonic_increasing
     assert (table(tmp_path, "large-differences")["MAE, complete low"][1:] > 0).all()
