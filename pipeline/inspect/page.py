@@ -18,7 +18,7 @@ from affectflow.features.media.pcm import as_pcm
 from affectflow.files import atomic_path
 from affectflow.options import suggestion
 from affectflow.pipeline.clips import as_clip, located_utterances
-from affectflow.pipeline.inspect.tracks import Track, feature_tracks, waveform
+from affectflow.pipeline.inspect.tracks import MOST_TRACKS, Track, feature_tracks, waveform
 from affectflow.pipeline.workspace import Workspace
 from affectflow.records import Clip
 from affectflow.store.frames import read_frames
@@ -28,6 +28,7 @@ from affectflow.store.reader import Store
 PIXELS_PER_SECOND = 260
 WIDTH_RANGE = (1000, 30_000)  # pixels
 CROP_PIXELS = 64
+JPEG_PIXELS = 2 * CROP_PIXELS  # sharp on a dense screen
 PLAIN_COLUMNS = (
     "id",
     "label",
@@ -45,8 +46,9 @@ WORD_COLUMNS = ("words", "word_start", "word_end", "word_score")
 @dataclass(frozen=True)
 class Thumbnail:
     time: float
-    address: str | None
-    """None where the frame has no valid face."""
+    address: str
+    has_face: bool
+    """If not, the whole picture is shown, since that tells why."""
 
 
 def write_page(workspace: Workspace, corpus: str, id_: str) -> Path:
@@ -88,7 +90,8 @@ def _streams(store: Store, id_: str, scale: float) -> dict[str, list[Track]]:
             frames = next(
                 found for key, found in read_frames(store.layout.features(stream.extractor)) if key == id_
             )
-            streams[f"{modality}: {stream.extractor}"] = feature_tracks(frames, stream.columns, scale)
+            some = f", {MOST_TRACKS} of {len(stream.columns)} columns" * (len(stream.columns) > MOST_TRACKS)
+            streams[f"{modality}: {stream.extractor}{some}"] = feature_tracks(frames, stream.columns, scale)
     return streams
 
 
@@ -116,23 +119,25 @@ def _recording(workspace: Workspace, store: Store, corpus: str, id_: str, scale:
 
 def _faces(clip: Clip, options: dict[str, Any], scale: float) -> list[Thumbnail]:
     from affectflow.features.vision.face.options import FaceOptions
-    from affectflow.features.vision.face.tracking import FaceTracker
+    from affectflow.features.vision.face.tracking import FaceTracker, levelled
 
     tracker = FaceTracker(
         FaceOptions(**{key: options[key] for key in FaceOptions.model_fields if key in options})
     )
     step = CROP_PIXELS / scale
     thumbnails: list[Thumbnail] = []
-    for crop in tracker.crops(clip, 2 * CROP_PIXELS):
-        time = (crop.start + crop.end) / 2
+    for picture, face in tracker.pictures(clip, tracker.track(clip)):
+        time = (picture.start + picture.end) / 2
         if not thumbnails or time >= thumbnails[-1].time + step:
-            thumbnails.append(Thumbnail(time, None if crop.image is None else _jpeg(crop.image)))
+            image = levelled(picture, face.square, JPEG_PIXELS) if face else picture.rgb()
+            thumbnails.append(Thumbnail(time, _jpeg(image), face is not None))
     return thumbnails
 
 
-def _jpeg(image: np.ndarray) -> str:
-    content = io.BytesIO()
-    Image.fromarray(image).save(content, "jpeg")
+def _jpeg(pixels: np.ndarray) -> str:
+    content, image = io.BytesIO(), Image.fromarray(pixels)
+    image.thumbnail((JPEG_PIXELS, JPEG_PIXELS))
+    image.save(content, "jpeg")
     return _address("image/jpeg", content.getvalue())
 
 

@@ -10,6 +10,7 @@ from affectflow.features.media.audio import SAMPLE_RATE
 from affectflow.records import Column, Frames
 
 HEIGHT = 40
+TENTHS = np.array([f"{tenth / 10:.1f}" for tenth in range(10 * HEIGHT + 1)], object)
 MOST_TRACKS = 100  # a neural model's hundreds of columns mean little one by one
 
 
@@ -38,18 +39,21 @@ def feature_tracks(frames: Frames, columns: Sequence[Column], scale: float) -> l
     """Voiced columns come first, and a line breaks where its column has no value."""
     xs = (frames.start + frames.end) / 2 * scale
     one_per_pixel = np.unique(xs.round(), return_index=True)[1]
+    # Formatting each point's numbers anew would take most of the time of a long clip's page.
+    across = np.array([f"{x:.0f} " for x in xs[one_per_pixel].tolist()], object)
     order = sorted(range(len(columns)), key=lambda index: columns[index].pooling != "voiced")
+    voiced = frames.valid if frames.voiced is None else frames.valid & frames.voiced
     tracks = []
     for index in order[:MOST_TRACKS]:
-        by_voice = columns[index].pooling == "voiced" and frames.voiced is not None
-        measured = (frames.valid & frames.voiced if by_voice else frames.valid)[one_per_pixel]  # type: ignore[operator]
+        measured = (voiced if columns[index].pooling == "voiced" else frames.valid)[one_per_pixel]
         if not measured.any():
             continue
-        values = frames.values[one_per_pixel, index][measured]
+        values = frames.values[one_per_pixel, index][measured].astype(np.float64)
         low, high = float(values.min()), float(values.max())
         ys = HEIGHT - 2 - (HEIGHT - 4) * (values - low) / (high - low or 1)
         begins = np.diff(np.flatnonzero(measured), prepend=-2) > 1
-        points = zip(begins, xs[one_per_pixel][measured], ys, strict=True)
-        path = "".join(f"M{x:.0f} {y:.1f}h.1" if begin else f"L{x:.0f} {y:.1f}" for begin, x, y in points)
+        commands = "L" + across[measured] + TENTHS[np.rint(10 * ys).astype(int)]
+        commands[begins] = [f"M{command[1:]}h.1" for command in commands[begins]]
+        path = "".join(commands)
         tracks.append(Track(columns[index].name, low, high, path))
     return tracks
