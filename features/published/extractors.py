@@ -24,6 +24,7 @@ class Published(Extractor):
         super().__init__(options)
         self.columns = ()
         self._source: Source | None = None
+        self._by_voice = False
 
     def extract(self, clip: Clip) -> Frames:
         media: Media | None = getattr(clip, self.field)
@@ -36,14 +37,14 @@ class Published(Extractor):
         source = _open(Path(media.path))
         if source is not self._source:
             self._source, self.columns = source, source.columns(self.modality)
+            self._by_voice = any(column.pooling == "voiced" for column in self.columns)
         rows = source.rows(self.modality, media)
-        by_voice = any(column.pooling == "voiced" for column in self.columns)
         frames = self.frames(
             rows.values,
             rows.start,
             rows.end,
             valid=rows.valid,
-            voiced=rows.values[:, VOICING] > 0.5 if by_voice else None,
+            voiced=rows.values[:, VOICING] > 0.5 if self._by_voice else None,
             problems=[self.problem("suspect", doubt) for doubt in rows.doubts],
         )
         return frames if rows.by_word is None else _per_word(frames, rows.by_word)

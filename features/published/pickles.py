@@ -92,18 +92,28 @@ class FeaturePickle:
             return tuple(Column(c.name) if self.aligned else c for c in source.COVAREP_COLUMNS)
         return source.numbered(modality, sample.shape[2])
 
+    def words(self, part: Part, row: int) -> tuple[str, ...]:
+        """An aligned row with no transcript gets an unknown word per step, as its store has no grid."""
+        words = split_words(as_text(part["raw_text"][row]))
+        if words or not self.aligned:
+            return words
+        if "word_index" in part:
+            return (source.UNKNOWN_WORD,) * int(part["word_index"][row].max() + 1)
+        spans = [_filled_span(part[m][row].any(axis=1)) for m in self.modalities if m != "text"]
+        return (source.UNKNOWN_WORD,) * int(max((span.stop - span.start for span in spans), default=0))
+
     def rows(self, modality: str, media: Media) -> source.Rows:
         assert media.entry is not None
         name, _, number = media.entry.rpartition("/")
         part, row = self.parts[name], int(number)
         values = part[modality][row]
         valid = part[f"{modality}_valid"][row] if f"{modality}_valid" in part else values.any(axis=1)
-        words = split_words(as_text(part["raw_text"][row]))
+        words = self.words(part, row)
         if words and (self.aligned or modality == "text"):
             weights, doubts = _word_weights(part, row, modality, words, valid)
             slots = np.arange(len(values), dtype=np.float64)
             return source.Rows(values, slots, slots + 1, valid, weights, doubts)
-        span = _filled_span(valid) if self.aligned else _live_span(part, row, modality, valid)
+        span = _live_span(part, row, modality, valid)
         if span.start == span.stop:
             raise ClipError("the published features are all zero")
         edges = np.linspace(0, self._duration(part, row), span.stop - span.start + 1)

@@ -1,9 +1,8 @@
 """The CMU Multimodal SDK's `.csd` files: HDF5, with `<root>/data/<video>/features, intervals`."""
 
 import json
-import re
 from collections import Counter
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -37,6 +36,8 @@ def word_entry(key: str, rows: list[int]) -> str:
 class Sequences:
     def __init__(self, path: Path) -> None:
         self.path = path
+        # Consecutive clips come from one video, and HDF5 takes longer to find it than to read a clip.
+        self._features, self.intervals = lru_cache(1)(self._find_features), lru_cache(1)(self._read_intervals)
         try:
             file = h5py.File(path, "r", locking=False)
             self.name: str = next(iter(file))
@@ -45,10 +46,10 @@ class Sequences:
             self._features(self.keys[0])
         except (OSError, KeyError, StopIteration, IndexError, ValueError, AttributeError):
             raise MediaError(f"not a computational sequence, or damaged: {path.name}") from None
-        self._last: tuple[str, NDArray[np.float64]] | None = None
+        self._known = frozenset(self.keys)
 
     def __contains__(self, key: str) -> bool:
-        return key in self._data
+        return key in self._known
 
     def entry_for(self, key: str) -> str | None:
         """This file's entry for a segment or video of another: the same one, or else the whole video."""
@@ -65,16 +66,6 @@ class Sequences:
         except (KeyError, ValueError, TypeError, IndexError):
             return None
 
-    def intervals(self, key: str) -> NDArray[np.float64]:
-        """[T, 2], in seconds from the start of the video."""
-        # Consecutive clips come from one video, whose frame times take longer to read than a clip's values.
-        if not self._last or self._last[0] != key:
-            times = np.asarray(self._data[key].get("intervals", ()), np.float64).reshape(-1, 2)
-            if len(times) != len(self._features(key)):
-                raise MediaError(f"features and intervals differ in length: '{key}' in {self.path.name}")
-            self._last = key, times
-        return self._last[1]
-
     def scores(self, key: str) -> NDArray[np.float64]:
         """[segments, D]"""
         if self.holds_words:
@@ -83,7 +74,7 @@ class Sequences:
         return values.reshape(len(values), -1) if values.size else np.zeros((0, self._width))
 
     def tokens(self, key: str) -> list[str]:
-        return [bytes(token).decode(errors="replace").strip() for token in self._features(key)[()].ravel()]
+        return [token.decode(errors="replace").strip() for token in self._features(key)[()].ravel().tolist()]
 
     def columns(self, modality: str) -> tuple[Column, ...]:
         return self._named or source.numbered(modality, self._width)
@@ -108,8 +99,16 @@ class Sequences:
         start, end = (np.clip(times[inside], media.start, media.end) - media.start).T
         return source.Rows(values, start, np.maximum(start, end), values.any(axis=1))
 
-    def _features(self, key: str) -> Any:
-        return self._data[key]["features"]
+    def _find_features(self, key: str) -> Any:
+        return self._data[f"{key}/features"]
+
+    def _read_intervals(self, key: str) -> NDArray[np.float64]:
+        """[T, 2], in seconds from the start of the video."""
+        stored = self._data.get(f"{key}/intervals")
+        times = np.asarray(() if stored is None else stored[()], np.float64).reshape(-1, 2)
+        if len(times) != len(self._features(key)):
+            raise MediaError(f"features and intervals differ in length: '{key}' in {self.path.name}")
+        return times
 
     @cached_property
     def _width(self) -> int:
@@ -119,7 +118,7 @@ class Sequences:
 
     @cached_property
     def _named(self) -> tuple[Column, ...] | None:
-        if re.search("covarep", self.name + self.path.name, re.I) and self._width == len(
+        if "covarep" in f"{self.name} {self.path.name}".lower() and self._width == len(
             source.COVAREP_COLUMNS
         ):
             key = max(self.keys[:SAMPLED_ENTRIES], key=lambda key: len(self._features(key)))

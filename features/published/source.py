@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from affectflow.features.audio.covarep.extractor import COLUMNS as COVAREP_COLUMNS
+from affectflow.files import file_stamp
 from affectflow.records import Column, Media
 
 T = TypeVar("T")
@@ -17,6 +18,7 @@ T = TypeVar("T")
 VOICING = [column.name for column in COVAREP_COLUMNS].index("VUV")
 MIN_PITCH_HZ = 50
 OPEN_FILES = 8
+UNKNOWN_WORD = "[UNK]"  # stands for a step whose word the file does not give
 
 
 @dataclass(frozen=True)
@@ -59,10 +61,9 @@ def as_typed(values: Any) -> NDArray[np.float64]:
 
 def opened(kind: Callable[[Path], T], path: Path) -> T:
     """A file that stays open between clips, until it changes."""
-    status = path.stat()
-    return _opened(kind, path, status.st_size, status.st_mtime_ns)
+    return _opened(kind, path, file_stamp(path))
 
 
 @lru_cache(OPEN_FILES)
-def _opened(kind: Callable[[Path], Any], path: Path, *_stamp: int) -> Any:
+def _opened(kind: Callable[[Path], Any], path: Path, _stamp: object) -> Any:
     return kind(path)

@@ -4,6 +4,9 @@ from abc import abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Self
+
+from pydantic import model_validator
 
 from affectflow.pipeline.corpora import video_splits
 from affectflow.pipeline.corpora.reader import Counts, Listing, Reader
@@ -33,7 +36,7 @@ class Footage:
         self._video, self._audio = Shelf(tree, VIDEO_SUFFIXES, key), Shelf(tree, AUDIO_SUFFIXES, key)
 
     def clip(self, id_: str) -> tuple[Media | None, Media | None]:
-        """The audio and video of a file that holds one segment, or of a span of a full video."""
+        """The audio and video of a file that holds one segment."""
         return self.span(id_, 0.0, None)
 
     def span(self, name: str, start: float, end: float | None) -> tuple[Media | None, Media | None]:
@@ -63,6 +66,12 @@ class CmuReader(Reader):
         target: SentimentTarget = "score"
         splits: Path | None = None
         """A file that gives each video's part, in place of the standard lists."""
+
+        @model_validator(mode="after")
+        def _one_split(self) -> Self:
+            if self.splits and self.split == "grouped":
+                raise ValueError("`split: grouped` makes folds of its own. Remove it, or `splits`.")
+            return self
 
     @abstractmethod
     def scored(self) -> Listing:

@@ -1,17 +1,17 @@
 """The timed words of a `.csd` file, cut into segments."""
 
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
 
 from affectflow.features.published.sequences import NO_ROW, Sequences, word_entry
+from affectflow.features.published.source import UNKNOWN_WORD
 from affectflow.records import Media
 from affectflow.words import split_words
 
 PAUSES = frozenset({"sp", "sil", ""})
-UNKNOWN_WORD = "[UNK]"
 # Longer words take longer to say. The MOSI file known to be shifted gives 0.00 as stored and 0.52 shifted.
 SHIFT_MARGIN = 0.2  # of correlation
 MIN_WORDS_TO_JUDGE = 200
@@ -40,18 +40,17 @@ class TimedWords:
         if entry is None:
             return None
         words, rows, times = self._spoken(entry)
-        middles = times.mean(axis=1)
+        middles = (times[:, 0] + times[:, 1]) / 2
         inside = np.flatnonzero((middles >= start) & (middles < end))
         if not len(inside):
             return None
         edges = np.maximum.accumulate(np.clip(times[inside], start, end).ravel() - start).round(6)
         media = None
         if vectors and (vector_entry := vectors.entry_for(key)):
-            stored, theirs = self._file.intervals(entry), vectors.intervals(vector_entry)
+            theirs = vectors.intervals(vector_entry)
             # A file with the same intervals shares any shift of the words' times. Another has true ones.
-            chosen = _same_rows(
-                stored[rows[inside]] if np.array_equal(stored, theirs) else times[inside], theirs
-            )
+            in_step = np.array_equal(self._file.intervals(entry), theirs)
+            chosen = rows[inside].tolist() if in_step else _same_rows(times[inside], theirs)
             media = Media(str(vectors.path), entry=word_entry(vector_entry, chosen))
         pairs = tuple((first, last) for first, last in edges.reshape(-1, 2).tolist())
         return Said(" ".join(words[index] for index in inside), pairs, media)
@@ -78,7 +77,7 @@ class TimedWords:
             return False
         samples = []
         for key in self._file.keys[:SAMPLED_ENTRIES]:
-            seconds = np.diff(self._file.intervals(key))[:, 0]
+            seconds = np.diff(self._file.intervals(key))[:, 0].tolist()
             triples = zip(self._file.tokens(key)[1:], seconds[1:], seconds, strict=False)
             samples += [(len(token), own, before) for token, own, before in triples if _is_word(token)]
         if len(samples) < MIN_WORDS_TO_JUDGE:
@@ -88,6 +87,7 @@ class TimedWords:
         return bool(shifted > stored + SHIFT_MARGIN)
 
 
+@cache
 def _is_word(token: str) -> bool:
     return token.lower() not in PAUSES and len(split_words(f"a {token}")) > 1
 

@@ -89,6 +89,6 @@ def _gaps(corpus: Corpus) -> Iterator[str]:
         for problem in row.problems:
             ids[f"{problem.kind}, {problem.reason.partition(':')[0]}"].append(row.id)
     if corpus.unmatched:
-        ids["files that no row names"] = list(corpus.unmatched)
+        ids["files that no row uses"] = list(corpus.unmatched)
     for what, names in ids.items():
         yield f"{what}: {_some(names)}"

@@ -1,6 +1,7 @@
 """A feature pickle in the format of MMSA (Mao and others, 2022), such as its `aligned_50.pkl`."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from math import isfinite
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,13 +11,15 @@ from affectflow.pipeline.corpora.reader import Listing, Reader
 from affectflow.pipeline.corpora.sentiment import BY_SIGN, SENTIMENT, SentimentTarget, with_target
 from affectflow.pipeline.corpora.spelling import as_written
 from affectflow.pipeline.corpora.splits import SPLIT_NAMES, Folds
-from affectflow.records import Media, Split, Target, Utterance
+from affectflow.records import Media, Problem, Split, Target, Utterance
 from affectflow.words import split_words
 
 if TYPE_CHECKING:
     from affectflow.features.published.pickles import FeaturePickle
 
 SINGLE_MODALITY_LABELS = {"text_label": "T", "audio_label": "A", "vision_label": "V"}  # CH-SIMS has these
+SIMS_SENTIMENT = Target("sentiment", bounds=(-1.0, 1.0))
+NO_TRANSCRIPT = Problem("text", "repaired", "there is no transcript, so each step's word is [UNK]")
 NEAR_SHARE = 0.05  # a pickle this near in size to a known corpus is compared with it
 
 
@@ -47,6 +50,8 @@ class MmsaPickle(Reader):
             found = list(self._utterances(file, name, target))
             rows += found
             fold.update((row.id, SPLIT_NAMES[name.lower()]) for row in found)
+        if all(row.extras and abs(float(row.label)) <= 1 for row in rows):
+            target = SIMS_SENTIMENT  # On MOSI's scale, its Acc-7 would count three classes as seven.
         clock = (
             "aligned to words, with no text-free grid" if file.aligned else "unaligned, on a nominal clock"
         )
@@ -80,6 +85,8 @@ class MmsaPickle(Reader):
             id_, original = as_text(part["id"][row]), as_text(part["raw_text"][row])
             video, separator, _ = id_.partition(ID_SEPARATOR)
             text = original if file.about else as_written(original)
+            stand_ins = () if original.strip() else file.words(part, row)
+            text = " ".join(stand_ins) or text
             media = {modality: Media(path, entry=f"{name}/{row}") for modality in file.modalities}
             slots = tuple((float(k), k + 1.0) for k in range(len(split_words(text))))
             yield Utterance(
@@ -94,7 +101,8 @@ class MmsaPickle(Reader):
                 text_features=media.get("text"),
                 word_times=slots if file.aligned and slots else None,
                 # Copies of MOSI and MOSEI have these keys too, filled with NaN.
-                extras={column: v[row] for column, v in extras.items() if v[row] == v[row]},
+                extras={column: v[row] for column, v in extras.items() if isfinite(v[row])},
+                problems=(NO_TRANSCRIPT,) if stand_ins else (),
             )
 
     def _numbers(self, part: Mapping[str, Any], key: str) -> list[float]:

@@ -59,11 +59,7 @@ class MspImprov(PairedReader):
         if not path:
             raise self.wrong_root("Evalution.txt or Evaluation.txt")
         videos, sounds = Shelf(self.tree, VIDEO_SUFFIXES, _name), Shelf(self.tree, AUDIO_SUFFIXES, _name)
-        # Other archives have text files of the same names, so a folder of transcriptions wins.
-        files = sorted(
-            self.tree.with_suffix(".txt"), key=lambda p: "transcri" in self.tree.relative(p).lower()
-        )
-        transcripts = {_name(file): file for file in files}
+        transcripts = self._transcripts()
         rows = []
         omitted: Counter[str] = Counter()
         for turn in sorted(set(self._turns(path))):
@@ -98,6 +94,12 @@ class MspImprov(PairedReader):
         }
         target, unmatched = Target("emotion", FOUR_EMOTIONS), videos.unmatched() + sounds.unmatched()
         return Listing(target, rows, self.standard_folds(rows), notes, COUNTS[self.options.subset], unmatched)
+
+    def _transcripts(self) -> dict[str, Path]:
+        """Other archives have text files of the same names: alignments are none, and transcriptions win."""
+        files = {self.tree.relative(path).lower(): path for path in self.tree.with_suffix(".txt")}
+        places = sorted(files, key=lambda place: "transcri" in place)
+        return {_name(files[p]): files[p] for p in places if "transcri" in p or "align" not in p}
 
     def _turns(self, path: Path) -> Iterator[Turn]:
         for number, line in enumerate(read_lines(path, self.options.encoding), 1):

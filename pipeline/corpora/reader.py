@@ -6,7 +6,7 @@ import re
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from math import isfinite
 from pathlib import Path
@@ -18,7 +18,7 @@ from affectflow import options as base
 from affectflow.errors import AffectflowError
 from affectflow.pipeline.corpora import splits
 from affectflow.pipeline.corpora.tree import Tree
-from affectflow.records import Split, Target, Utterance
+from affectflow.records import Problem, Split, Target, Utterance
 from affectflow.store.info import CorpusInfo
 from affectflow.words import split_words
 
@@ -44,7 +44,7 @@ class Listing:
     notes: Mapping[str, str] = field(default_factory=dict)
     usual: Counts | None = None
     unmatched: Sequence[str] = ()
-    """Media files that no annotation names, relative to the root."""
+    """Media files that no row uses, relative to the root."""
     precut: bool = False
 
 
@@ -113,14 +113,14 @@ class Reader(ABC):
 
     def inputs(self) -> Iterable[Path]:
         """Every file whose change or appearance could change the corpus."""
-        return Tree(self.root).files
+        return self.tree.files
 
     def wrong_root(self, lacking: str) -> AffectflowError:
         return AffectflowError(f"There is no {lacking} under {self.root}. The root should be {self.expects}.")
 
     def load(self) -> Corpus:
         listing = self.read()
-        rows = list(listing.utterances)
+        rows = [_flag_bad_bytes(row) for row in listing.utterances]
         if not rows:
             raise self.wrong_root("labelled row")
         _check_rows(rows, listing.target, self.root)
@@ -142,6 +142,13 @@ class Reader(ABC):
             reader=name, known_as=known_as, target=listing.target, precut=listing.precut, notes=notes
         )
         return Corpus(info, rows, split.folds, split.apart, listing.usual, listing.unmatched)
+
+
+def _flag_bad_bytes(row: Utterance) -> Utterance:
+    if "\ufffd" not in row.text:
+        return row
+    problem = Problem("text", "suspect", "some characters could not be read: check the option `encoding`")
+    return replace(row, problems=(*row.problems, problem))
 
 
 def _check_rows(rows: Sequence[Utterance], target: Target, root: Path) -> None:

@@ -8,10 +8,10 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Literal
+from typing import Literal, Self
 from unicodedata import normalize
 
-from pydantic import field_validator
+from pydantic import field_validator, model_validator
 
 from affectflow.errors import AffectflowError
 from affectflow.pipeline.corpora import splits
@@ -54,6 +54,12 @@ class Table(Reader):
             if bounds[0] >= bounds[1]:
                 raise ValueError("give the lowest score, then the highest.")
             return bounds
+
+        @model_validator(mode="after")
+        def _bounds_are_of_scores(self) -> Self:
+            if self.bounds and self.target == "classes":
+                raise ValueError("classes have no scale. Remove `bounds`, or `target: classes`.")
+            return self
 
     def inputs(self) -> Iterable[Path]:
         sheet = self._sheet()

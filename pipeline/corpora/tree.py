@@ -1,7 +1,7 @@
 """Finding a corpus's files by name, however deep the unpacking put them."""
 
 import os
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from affectflow.errors import AffectflowError, MediaError
@@ -38,28 +38,28 @@ class Tree:
 
 
 class Shelf:
-    """Files of one kind by a key, which remembers the ones that no row asked for."""
+    """Files of one kind by a key; of two with one key, the first. It remembers those that no row got."""
 
     def __init__(
-        self, tree: Tree, suffixes: Collection[str], key: Callable[[Path], str] = lambda path: path.stem
+        self, tree: Tree, suffixes: Sequence[str], key: Callable[[Path], str] = lambda path: path.stem
     ) -> None:
         self._tree = tree
-        self._paths: dict[str, Path] = {}
+        self._paths: dict[str, list[Path]] = {}
         self._asked: set[str] = set()
-        order = list(suffixes)
-        for path in sorted(tree.with_suffix(*order), key=lambda p: order.index(p.suffix.lower())):
-            self._paths.setdefault(key(path), path)
+        for path in sorted(tree.with_suffix(*suffixes), key=lambda p: suffixes.index(p.suffix.lower())):
+            self._paths.setdefault(key(path), []).append(path)
 
     def path(self, key: str) -> Path | None:
         self._asked.add(key)
-        return self._paths.get(key)
+        return self._paths[key][0] if key in self._paths else None
 
     def media(self, key: str, start: float = 0.0, end: float | None = None) -> Media | None:
         path = self.path(key)
         return Media(str(path), start, end) if path else None
 
     def unmatched(self) -> list[str]:
-        return [self._tree.relative(path) for key, path in self._paths.items() if key not in self._asked]
+        unused = (paths[1:] if key in self._asked else paths for key, paths in self._paths.items())
+        return [self._tree.relative(path) for paths in unused for path in paths]
 
 
 def seconds(media: Media | None) -> float | None:

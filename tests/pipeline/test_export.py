@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from affectflow.errors import AffectflowError
+from affectflow.features.pooling import pool
 from affectflow.pipeline.export import export_pickle
 from affectflow.records import MODALITIES
 from tests.builders.corpora import load
@@ -70,10 +71,20 @@ def test_what_the_format_cannot_hold_is_said(tmp_path):
     notes = "\n".join(export_pickle(store, tmp_path / "out.pkl", max_tokens=8))
     for said in ("cut to 8 tokens: 1 (clip_0)", "time grid: 1 (clip_1)", "fold 0: 1 (clip_2)", "no vision"):
         assert said in notes
-    frames, _ = published("audio", load("mmsa_pickle", tmp_path / "out.pkl").utterances[1])
-    np.testing.assert_array_equal(frames.values, rows[1].steps["audio", "grid"].values)
     with pytest.raises(AffectflowError, match="no fold 1"):
         export_pickle(store, tmp_path / "out.pkl", fold=1)
+
+
+def test_a_row_with_no_words_comes_back_with_its_audio_and_vision_and_no_text(tmp_path):
+    rows = make_rows()
+    rows[1] = rows[1].without("text")
+    export_pickle(write_store(tmp_path / "store", rows), tmp_path / "out.pkl")
+    back = load("mmsa_pickle", tmp_path / "out.pkl").utterances[1]
+    assert not published("text", back)[0].valid.any()
+    for modality in ("audio", "vision"):
+        by_word = pool(*published(modality, back), *np.array(back.word_times).T)
+        np.testing.assert_array_equal(by_word.values, rows[1].steps[modality, "grid"].values)
+        np.testing.assert_array_equal(by_word.valid, rows[1].steps[modality, "grid"].valid)
 
 
 @pytest.mark.long

@@ -61,6 +61,16 @@ def test_an_infinity_in_one_token_does_not_reach_its_word(tmp_path):
     assert "infinity masked: 1 of" in frames.problems[0].reason
 
 
+def test_an_aligned_row_with_no_transcript_keeps_each_step_as_an_unknown_word(tmp_path):
+    content = mmsa_content()
+    content["train"]["raw_text"][0] = ""
+    content["train"]["text_bert"][0, :2] = [101, 102] + [0] * 8, [1, 1] + [0] * 8
+    row = first_row(tmp_path, content)
+    assert (row.text.split(), len(row.word_times), len(row.problems)) == (["[UNK]"] * 5, 5, 1)
+    assert published("audio", row)[0].values[:, 0].tolist() == [101, 102, 103, 104, 105]
+    assert not published("text", row)[0].valid.any()
+
+
 def test_unaligned_streams_keep_their_frames_and_share_a_clock(tmp_path):
     row = first_row(tmp_path, mmsa_content(aligned=False))
     (audio, _), (vision, _) = published("audio", row), published("vision", row)

@@ -22,3 +22,9 @@ def test_mmins_subset_is_the_improvised_turns_of_a_second_or_more(tmp_path):
     assert [sorted(id_[16:19] for id_ in fold if fold[id_] == "test") for fold in corpus.folds] == [
         [f"F0{session}", f"M0{session}"] for session in range(1, 7)
     ]
+
+
+def test_a_phonetic_alignment_is_not_taken_for_an_absent_transcript(tmp_path):
+    name = "MSP-IMPROV-S01A-M03-S-FM01"
+    (corpora.msp_improv(tmp_path) / "All_human_transcriptions" / f"{name}.txt").unlink()
+    assert by_id(load("msp_improv", tmp_path))[name].text == ""

@@ -10,7 +10,7 @@ from affectflow.options import parse_options
 from affectflow.pipeline.corpora.inventory import take_inventory
 from affectflow.pipeline.corpora.registry import READERS
 from tests.builders import corpora
-from tests.builders.corpora import load, make_reader, put
+from tests.builders.corpora import by_id, load, make_reader, put, reasons
 from tests.conftest import REPOSITORY
 
 
@@ -29,6 +29,31 @@ def test_a_wrong_root_says_what_was_expected(tmp_path, name, folder):
     with pytest.raises(AffectflowError, match="should be") as caught:
         load(name, tmp_path / folder)
     assert READERS.load(name).expects in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "advice"),
+    [
+        ("mosei", {"split": "grouped", "splits": "folds.py"}, "Remove it, or `splits`"),
+        ("csd", {"split": "grouped", "splits": "folds.py"}, "Remove it, or `splits`"),
+        ("table", {"target": "classes", "bounds": (0, 4)}, "Remove `bounds`"),
+    ],
+)
+def test_an_option_that_another_would_override_is_refused(name, options, advice):
+    with pytest.raises(AffectflowError, match=advice):
+        parse_options(READERS.load(name).Options, {"root": "x", **options}, "corpora.x")
+
+
+def test_a_transcript_with_an_unreadable_byte_is_marked_until_its_encoding_is_named(tmp_path):
+    put(corpora.mosi_cmu(tmp_path) / "Raw/Transcript/Segmented/c7UH_rxdZv4.annotprocessed", b"1_A caf\xe9")
+    marked, named = (by_id(load("mosi", tmp_path, encoding=e))["c7UH_rxdZv4_1"] for e in (None, "cp1252"))
+    assert reasons(marked) == ["some characters could not be read"]
+    assert (named.text, named.problems) == ("A café", ())
+
+
+def test_the_second_of_two_clips_of_one_name_is_listed_as_unused(tmp_path):
+    put(corpora.mosi_cmu(tmp_path) / "Recut/c7UH_rxdZv4_1.mp4")
+    assert load("mosi", tmp_path).unmatched == ["Recut/c7UH_rxdZv4_1.mp4"]
 
 
 def test_readers_import_nothing_heavy():
@@ -64,7 +89,7 @@ def test_the_inventory_compares_counts_and_lists_both_sides(tmp_path):
     assert {
         "rows: 9 (published: 2,199)",
         "rows with no audio or video file: 1 (W8NXH0Djyww_3)",
-        "files that no row names: 1 (Raw/Video/Segmented/stray_1.mp4)",
+        "files that no row uses: 1 (Raw/Video/Segmented/stray_1.mp4)",
     } <= set(inventory.lines)
 
 
