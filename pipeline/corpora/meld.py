@@ -22,6 +22,7 @@ FOLDERS = {
     "output_repeated_splits_test": "test",
     **{name: part for part in PARTS for name in (part, f"{part}_splits")},
 }
+ALIASES = {"start_time": "starttime", "end_time": "endtime"}
 RECUT_PREFIX = "final_videos_test"
 PART_SIZES: dict[Split, int] = {"train": 9989, "valid": 1109, "test": 2610}
 CLASS_SIZES = {
@@ -61,7 +62,7 @@ class Meld(Reader):
             if not path:
                 raise self.wrong_root(f"{part}_sent_emo.csv")
             columns = ["utterance", "speaker", self.options.target, "dialogue_id", "utterance_id"]
-            sheet = read_sheet(path, columns, encoding=self.options.encoding)
+            sheet = read_sheet(path, columns, aliases=ALIASES, encoding=self.options.encoding)
             ids = (f"{part}_dia{r.whole('dialogue_id')}_utt{r.whole('utterance_id')}" for r in sheet.rows)
             for id_, row in sheet.keyed(ids).items():
                 rows.append(self._utterance(id_, row, clips))

@@ -143,7 +143,7 @@ def read_sheet(
 ) -> Sheet:
     """Read a table whose header names the `required` columns. Names are lower case, with `_` between words.
 
-    A `headless` table needs no header: its columns are `required`, in that order.
+    A `headless` table needs no header: its columns are `required`, in that order, and most hold numbers.
     """
     text = read_text(path, encoding)
     csv.field_size_limit(max(csv.field_size_limit(), len(text)))
@@ -178,8 +178,12 @@ def read_sheet(
 def _holds_rows(cell: str, separator: str, width: int) -> bool:
     """Whether a cell of several lines has the separators that the rows between two stray quotes would."""
     breaks = cell.count("\n")
-    tight = len(re.findall(f"{re.escape(separator)}(?![ \\n])", cell))  # In prose, a space follows a comma.
-    return breaks > 0 and width > 2 and tight >= breaks * (width - 1)
+    return breaks > 0 and width > 2 and _tight(cell, separator) >= breaks * (width - 1)
+
+
+def _tight(text: str, separator: str) -> int:
+    """The separators that part cells. In prose, a space follows a comma."""
+    return len(re.findall(f"{re.escape(separator)}(?![ \\n])", text))
 
 
 def _find_header(
@@ -187,22 +191,39 @@ def _find_header(
 ) -> tuple[str, int, list[str]]:
     """The separator, the number of lines before the data, and the column names."""
     nearest: list[str] = []
-    for number, line in enumerate(islice(io.StringIO(text, newline=""), MAX_TITLE_ROWS), 1):
+    lines = list(islice(io.StringIO(text, newline=""), MAX_TITLE_ROWS))
+    for number, line in enumerate(lines, 1):
         for separator in SEPARATORS:
-            cells = [
-                cell.strip(PADDING)
-                for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True))
-            ]
+            cells = _cells(line, separator)
             names = _names(cells, aliases)
             if set(required) <= set(names):
+                _refuse_rows_above(path, lines[: number - 1], separator, names)
                 return separator, number, names
-            if headless and sum(map(bool, cells)) == len(required) and NUMBER.fullmatch(_numeral(cells[0])):
+            # Not every number need be sound, or a damaged first row would pass for a title.
+            if headless and sum(bool(NUMBER.fullmatch(_numeral(cell))) for cell in cells) > len(required) / 2:
                 return separator, number - 1, list(required)
             nearest = max(nearest, names, key=lambda found: len(set(found) & set(required)))
     if headless:
         raise AffectflowError(f"{path} has no rows of the form {', '.join(required)}.")
     lacking = ", ".join(name for name in required if name not in nearest)
     raise AffectflowError(f"{path} has no column named {lacking}. Its header needs: {', '.join(required)}.")
+
+
+def _cells(line: str, separator: str) -> list[str]:
+    cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+    return [cell.strip(PADDING) for cell in cells]
+
+
+def _refuse_rows_above(path: Path, lines: Sequence[str], separator: str, columns: Sequence[str]) -> None:
+    """Sorting a sheet can put rows above its header, where they would be skipped as a title."""
+    width = sum(map(bool, columns))
+    for number, line in enumerate(lines, 1):
+        if _tight(line, separator) >= width - 1 and sum(map(bool, _cells(line, separator))) > max(
+            1, width / 2
+        ):
+            raise AffectflowError(
+                f"{path}, row {number}: this row is above the header. Put the header first."
+            )
 
 
 def _records(path: Path, text: str, separator: str, skip: int) -> Iterator[tuple[int, list[str]]]:

@@ -7,6 +7,7 @@ import os
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from itertools import starmap
 from pathlib import Path
 from typing import Literal, Self
 from unicodedata import normalize
@@ -71,15 +72,16 @@ class Table(Reader):
         rows = sheet.keyed(row.identifier("id") for row in sheet.rows)
         target, labels = self._labels(sheet.rows)
         speakers = _one_spelling([row["speaker"] for row in sheet.rows])
-        utterances = [
-            self._utterance(id_, row, label, speaker)
-            for (id_, row), label, speaker in zip(rows.items(), labels, speakers, strict=True)
-        ]
+        paths = [_media_path(row) for row in sheet.rows]
+        cells = zip(rows, sheet.rows, labels, speakers, paths, strict=True)
+        utterances = list(starmap(self._utterance, cells))
         notes = {"layout": f"a table, {sheet.path.name}"}
         if unused := [name for name in sheet.columns if name not in COLUMNS]:
             notes["unused columns"] = ", ".join(unused)
         split = _own_split(sheet, utterances) if self.options.split == "standard" else None
-        listing = Listing(target, utterances, split, notes, unmatched=_unmatched(sheet))
+        listing = Listing(
+            target, utterances, split, notes, unmatched=_unmatched(sheet.path.parent, set(paths))
+        )
         return with_target(listing, self.options.target)
 
     def _sheet(self) -> Sheet:
@@ -118,14 +120,15 @@ class Table(Reader):
             raise rows[0].error(f"every row has the label '{labels[0]}', so there is nothing to learn.")
         return Target("class", tuple(sorted(set(labels)))), labels
 
-    def _utterance(self, id_: str, row: Row, label: float | str, speaker: str) -> Utterance:
+    def _utterance(
+        self, id_: str, row: Row, label: float | str, speaker: str, path: Path | None
+    ) -> Utterance:
         start = row.seconds("start") if _given(row["start"]) else 0.0
         end = row.seconds("end") if _given(row["end"]) else None
         if start < 0:
             raise row.error(f"start is {row['start']}, which is before the recording begins.")
         if end is not None and end <= start:
             raise row.error(f"end ({row['end']}) is not after start ({row['start'] or 0}).")
-        path = _media_path(row)
         audio = Media(str(path), start, end) if path and _exists(path) else None
         own_file = Path(os.path.relpath(path, row.sheet.path.parent)).as_posix() if path else None
         return Utterance(
@@ -144,7 +147,7 @@ def _given(cell: str) -> bool:
     return cell.casefold() not in BLANKS
 
 
-def _exists(path: Path) -> bool:
+def _exists(path: str | Path) -> bool:
     # Unlike Path.is_file, this does not raise on a name that is too long.
     return os.path.isfile(path)  # noqa: PTH113
 
@@ -153,7 +156,10 @@ def _media_path(row: Row) -> Path | None:
     if not _given(row["media"]):
         return None
     written = os.path.expanduser(row["media"].replace("\\", "/"))  # noqa: PTH111
-    return Path(os.path.normpath(row.sheet.path.parent / written))
+    path = os.path.normpath(row.sheet.path.parent / written)
+    # macOS writes an accent apart from its letter, and takes either form; Linux takes only the file's own.
+    forms = () if path.isascii() else (path, normalize("NFC", path), normalize("NFD", path))
+    return Path(next(filter(_exists, forms), path))
 
 
 def _one_spelling(names: Sequence[str]) -> list[str]:
@@ -183,6 +189,6 @@ def _own_split(sheet: Sheet, rows: Sequence[Utterance]) -> splits.Folds | None:
     return splits.Folds([fold], (), description)
 
 
-def _unmatched(sheet: Sheet) -> list[str]:
-    tree, named = Tree(sheet.path.parent), {_media_path(row) for row in sheet.rows}
+def _unmatched(folder: Path, named: set[Path | None]) -> list[str]:
+    tree = Tree(folder)
     return [tree.relative(p) for p in tree.with_suffix(*VIDEO_SUFFIXES, *AUDIO_SUFFIXES) if p not in named]

@@ -66,12 +66,20 @@ def test_a_bad_row_is_named_with_its_file(tmp_path, line, message):
         ("", "no column named id, text, label"),
         ("id,text,score\na,b,1\n", "no column named label"),
         ("id,text,label\n", "has no rows"),
+        ("a,sorted first,1\nid,text,label\nz,last,2\n", "row 1: this row is above the header"),
         ("id,text,label,Label\na,b,1,2\n", "two columns named 'label'"),
     ],
 )
 def test_a_bad_header_is_explained(tmp_path, content, message):
     with pytest.raises(AffectflowError, match=message):
         read(tmp_path, content)
+
+
+@pytest.mark.parametrize("first", ["", "n/a", "#DIV/0!"])
+def test_a_damaged_first_row_of_a_table_with_no_header_is_not_taken_for_a_title(tmp_path, first):
+    path = put(tmp_path / "t.csv", f"Scores, 2016\n{first},2.5,video,1,-1\n3,4.5,video,2,1\n")
+    sheet = read_sheet(path, ["start", "end", "video_id", "segment", "score"], headless=True)
+    assert [row["start"] for row in sheet.rows] == [first, "3"]
 
 
 @given(

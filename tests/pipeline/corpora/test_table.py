@@ -74,6 +74,13 @@ def test_spans_and_windows_paths_are_read_and_absent_files_are_none(tmp_path):
     assert list(make_reader("table", tmp_path).inputs()) == [sheet, clip]
 
 
+@pytest.mark.parametrize(("written", "stored"), [("zoé", "zoe\u0301"), ("zoe\u0301", "zoé")])
+def test_a_file_is_found_in_either_unicode_form_of_its_name(tmp_path, written, stored):
+    clip = put(tmp_path / f"{stored}.mp4")
+    put(tmp_path / "labels.csv", f"id,media,text,label\na,{written}.mp4,x,1\nb,,x,2\nc,,x,3\n")
+    assert clip.samefile(by_id(load("table", tmp_path))["a"].audio.path)
+
+
 def test_a_span_must_end_after_it_starts(tmp_path):
     with pytest.raises(AffectflowError, match=r"row 2: end \(1\) is not after start \(2\)"):
         table(tmp_path, "1,2,1", header="id,media,text,label,start,end")
