@@ -10,7 +10,7 @@ from affectflow.errors import MEDIA_ABSENT, ClipError
 from affectflow.features.extractor import Extractor
 from affectflow.features.timing.aligner import CANNOT_ALIGN, COLUMNS, POOR_FIT
 from affectflow.features.timing.ctc import CtcAligner
-from affectflow.features.timing.hmm import HmmAligner
+from affectflow.features.timing.hmm.aligner import HmmAligner
 from affectflow.records import Clip, Frames, Problem, Word
 from affectflow.words import TYPICAL_WORD_SECONDS
 

@@ -8,7 +8,7 @@ import pytest
 
 from affectflow.features import extract
 from affectflow.features.media.audio import read_audio
-from affectflow.features.timing.hmm import HmmAligner
+from affectflow.features.timing.hmm.aligner import HmmAligner
 from affectflow.pipeline.demo import CORPUS
 from affectflow.pipeline.demo.generate import generate, plan
 from affectflow.records import Clip, Media

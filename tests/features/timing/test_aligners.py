@@ -86,6 +86,11 @@ def test_no_text_makes_alignment_fail_or_gives_a_word_of_no_length(text):
     assert all(word.end <= after.start + 1e-6 for word, after in pairwise(words))
 
 
+def test_the_ctc_aligner_takes_a_clip_too_short_for_the_hmm_s_three_frames_a_phone(tmp_path):
+    samples = read_audio(Media(str(SPEECH))).samples[8000:14400]
+    assert timed(write_sound(tmp_path / "short.wav", samples).path, "w x w x").info["aligner"] == "ctc"
+
+
 def test_silence_gives_even_words_and_is_flagged(tmp_path):
     found = timed(write_sound(tmp_path / "silent.wav", np.zeros(32000)).path, "one two three four")
     assert found.end.tolist() == [0.5, 1.0, 1.5, 2.0]

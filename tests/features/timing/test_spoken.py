@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from affectflow.features.timing.pronunciation import pronounce
+from affectflow.features.timing.hmm.pronunciation import pronounce
 from affectflow.features.timing.spoken import spoken_tokens
 
 
@@ -45,4 +45,4 @@ def test_any_text_gives_tokens_without_digits(word):
     [("spiderfilms", "S P AY D ER F IH L M Z"), ("shlopp", "SH L OW P"), ("zeeching", "Z IY CH IH NG")],
 )
 def test_an_unknown_word_is_built_from_known_words_and_letters(token, phones):
-    assert pronounce(token, {"spider": "S P AY D ER", "film": "F IH L M"}.get) == phones
+    assert pronounce(token, {"spider": ["S P AY D ER"], "film": ["F IH L M"]}) == phones

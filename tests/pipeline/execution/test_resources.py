@@ -4,7 +4,7 @@ import pytest
 
 from affectflow.errors import AffectflowError
 from affectflow.features.text.hf_text import HfText
-from affectflow.features.timing.hmm import HmmAligner
+from affectflow.features.timing.hmm.aligner import HmmAligner
 from affectflow.pipeline.execution.resources import Machine, plan_workers
 
 

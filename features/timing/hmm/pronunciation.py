@@ -1,7 +1,7 @@
 """A pronunciation, in ARPAbet, for an English word that the dictionary lacks."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Mapping, Sequence
 
 SHORTEST_PART = 4  # letters; shorter dictionary entries are often acronyms, which are spelt out
 LONGEST_PART = 20
@@ -21,7 +21,7 @@ _SPELLING = re.compile("|".join(_SOUNDS))
 _ENDINGS = {"s": "Z", "ed": "D", "d": "D", "ly": "L IY", "e": ""}
 
 
-def pronounce(token: str, lookup: Callable[[str], str | None]) -> str:
+def pronounce(token: str, dictionary: Mapping[str, Sequence[str]]) -> str:
     """Join the longest dictionary words within the token, and sound out the letters between them."""
     rest = re.sub("[^a-z]", "", token)
     phones: list[str] = []
@@ -29,8 +29,8 @@ def pronounce(token: str, lookup: Callable[[str], str | None]) -> str:
         sizes = range(min(len(rest), LONGEST_PART), SHORTEST_PART - 1, -1)
         if phones and rest in _ENDINGS:
             part, sound = rest, _ENDINGS[rest]
-        elif part := next((rest[:size] for size in sizes if lookup(rest[:size])), ""):
-            sound = lookup(part) or ""
+        elif part := next((rest[:size] for size in sizes if rest[:size] in dictionary), ""):
+            sound = dictionary[part][0]
         else:
             part = _SPELLING.findall(rest[:SHORTEST_PART])[0]
             sound = _SOUNDS[part]

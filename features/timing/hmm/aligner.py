@@ -1,0 +1,63 @@
+"""The `hmm` aligner."""
+
+from collections.abc import Sequence
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from affectflow.features.timing.aligner import Aligner, Alignment
+from affectflow.features.timing.hmm.graph import NO_WORD, Graph
+from affectflow.features.timing.hmm.model import AcousticModel, read_dictionary
+from affectflow.features.timing.hmm.pronunciation import pronounce
+from affectflow.features.timing.spoken import spoken_tokens, without_accents
+
+FRAME_SECONDS = 0.01
+BLOCK_FRAMES = 256  # scored at once, within the processor's cache
+COST_SCALE = 3.5  # nats a frame that divide a score by e; a well-fitting word's is then about 0.6
+
+
+class HmmAligner(Aligner):
+    name = "hmm"
+    libraries = ("pocketsphinx", "numba", "av", "num2words")
+    least_fit = 0.35
+
+    def __init__(self, options: Any) -> None:
+        super().__init__(options)
+        folder = Path(str(files("pocketsphinx"))) / "model" / "en-us"
+        self._model = AcousticModel(folder / "en-us")
+        self._dictionary = read_dictionary(folder / "cmudict-en-us.dict")
+
+    def tokens(self, word: str) -> list[str]:
+        tokens = [without_accents(token).strip("'") for token in spoken_tokens(word)]
+        return [token for token in tokens if token]
+
+    def align(self, samples: NDArray[np.float32], tokens: Sequence[str]) -> Alignment | None:
+        from affectflow.features.timing.hmm.cepstra import features
+        from affectflow.features.timing.hmm.search import best_path
+
+        known = self._dictionary
+        graph = Graph(self._model, [known.get(token) or [pronounce(token, known)] for token in tokens])
+        heard = features(samples)
+        sounds = {sound: row for row, sound in enumerate(sorted(set(graph.sounds)))}
+        rows = np.array([sounds[sound] for sound in graph.sounds])
+        frames = heard.shape[2]
+        blocks = np.array_split(heard, -(-frames // BLOCK_FRAMES), axis=2)
+        scored = (self._model.costs(block, list(sounds)) for block in blocks)
+        found = best_path(graph.sources, graph.ends, rows, scored, frames)
+        if found is None:
+            return None
+        path, costs = found
+        words = np.array(graph.words)[path]
+        spoken = np.flatnonzero(words != NO_WORD)
+        _, firsts, lengths = np.unique(words[spoken], return_index=True, return_counts=True)
+        start = spoken[firsts]
+        scores = _score(np.add.reduceat(costs[spoken], firsts) / lengths)
+        fit = float(_score(costs[spoken].mean()))
+        return Alignment(start * FRAME_SECONDS, (start + lengths) * FRAME_SECONDS, scores, fit)
+
+
+def _score(cost: Any) -> NDArray[np.float64]:
+    return np.exp(-np.maximum(0, cost) / COST_SCALE, dtype=np.float64)
