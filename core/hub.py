@@ -32,6 +32,7 @@ class Pretrained:
 
     def load(self, auto_class: Any, **settings: Any) -> Any:
         """Call a transformers class's `from_pretrained` quietly and without the network."""
+        from safetensors import SafetensorError
         from transformers.utils import logging
 
         logging.set_verbosity_error()
@@ -40,8 +41,19 @@ class Pretrained:
             return auto_class.from_pretrained(
                 self.path, local_files_only=True, trust_remote_code=False, **settings
             )
-        except (OSError, ValueError, ImportError) as error:
+        except (OSError, ValueError, ImportError, RuntimeError, SafetensorError) as error:
             raise AffectflowError(f"Cannot load the model '{self.name}': {_first_line(error)}") from None
+
+    def load_tokenizer(self) -> Any:
+        """Given no tokenizer files, transformers makes one that knows no word, so that is refused."""
+        from transformers import AutoTokenizer
+
+        tokenizer = self.load(AutoTokenizer)
+        if len(tokenizer) <= len(tokenizer.all_special_ids):
+            raise AffectflowError(
+                f"The model '{self.name}' has no tokenizer files. Save the tokenizer there too."
+            )
+        return tokenizer
 
     def load_model(self, auto_class: Any) -> Any:
         """In float32. transformers fills absent weights with random numbers, so those are refused."""

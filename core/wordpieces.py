@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from affectflow.errors import AffectflowError
 from affectflow.hub import Pretrained
 
 NO_WORD = -1
@@ -24,14 +23,9 @@ class WordPieces:
     """A model's tokenizer. A text longer than the model's input becomes several windows; none is cut."""
 
     def __init__(self, model: Pretrained) -> None:
-        from transformers import AutoConfig, AutoTokenizer
+        from transformers import AutoConfig
 
-        self._tokenizer = model.load(AutoTokenizer)
-        # Given no tokenizer files, transformers makes one that reads every word as unknown.
-        if len(self._tokenizer) <= len(self._tokenizer.all_special_ids):
-            raise AffectflowError(
-                f"The model '{model.name}' has no tokenizer files. Save the tokenizer there too."
-            )
+        self._tokenizer = model.load_tokenizer()
         # RoBERTa-style models reserve two positions.
         positions = getattr(model.load(AutoConfig), "max_position_embeddings", 512)
         stated = self._tokenizer.model_max_length

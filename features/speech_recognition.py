@@ -3,7 +3,7 @@
 import zlib
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,6 +26,13 @@ NO_SPEECH_PROBABILITY = 0.6
 MIN_LOG_PROBABILITY = -1.0
 MAX_COMPRESSION_RATIO = 2.4
 NO_REPEAT_TOKENS = 4
+
+
+class _Decoding(NamedTuple):
+    text: str
+    tokens: int
+    mean_log_probability: float
+    no_speech_probability: float
 
 
 class Whisper(ModelExtractor):
@@ -52,84 +59,88 @@ class Whisper(ModelExtractor):
         return Clip(audio=clip.audio)
 
     def __init__(self, options: Options) -> None:
-        from transformers import AutoProcessor, WhisperForConditionalGeneration
+        from transformers import AutoFeatureExtractor, WhisperForConditionalGeneration
 
         from affectflow.device import pick_device
 
         super().__init__(options)
         pretrained = options.pretrained
         self._prompt = _prompt(options)
-        self._processor = pretrained.load(AutoProcessor)
+        self._spectrum = pretrained.load(AutoFeatureExtractor)
+        self._tokenizer = pretrained.load_tokenizer()
         self._model = pretrained.load_model(WhisperForConditionalGeneration).to(pick_device()).eval()
 
     def extract(self, clip: Clip) -> Frames:
         sound = read_audio(clip.audio)
-        texts, problems = [], list(sound.problems)
-        for piece in split_at_pauses(sound.samples):
-            text, doubt = self._transcribe(piece) if piece.any() else ("", None)
-            texts += text.split()
-            if doubt:
-                problems.append(self.problem("suspect", doubt))
-        frames = Frames.empty(self.names, *dict.fromkeys(problems))
-        return replace(frames, info={"text": " ".join(texts)})
+        parts = [part for piece in split_at_pauses(sound.samples) for part in self._transcribe(piece)]
+        doubts = dict.fromkeys(self.problem("suspect", doubt) for _, doubt in parts if doubt)
+        frames = Frames.empty(self.names, *sound.problems, *doubts)
+        return replace(frames, info={"text": " ".join(word for text, _ in parts for word in text.split())})
 
-    def _transcribe(self, samples: NDArray[np.float32]) -> tuple[str, str | None]:
-        """The text of up to 30 s, and any reason to doubt it."""
+    def _transcribe(self, samples: NDArray[np.float32]) -> list[tuple[str, str | None]]:
+        """The text of up to 30 s, in parts, each with any reason to doubt it."""
         import torch
 
+        from affectflow.device import fast_float32
         from affectflow.features.audio.pitch import track_pitch
 
-        spectrum = self._processor.feature_extractor(samples, sampling_rate=SAMPLE_RATE, return_tensors="pt")
+        if not samples.any():
+            return []
+        spectrum = self._spectrum(samples, sampling_rate=SAMPLE_RATE, return_tensors="pt")
         budget = min(MAX_TOKENS, SPARE_TOKENS + TOKENS_PER_SECOND * len(samples) // SAMPLE_RATE)
-        with torch.inference_mode():
+        with torch.inference_mode(), fast_float32(self._model.device):
             heard = self._model.get_encoder()(spectrum.input_features.to(self._model.device))
-            doubtful = self._no_speech_probability(heard) > NO_SPEECH_PROBABILITY
+            found = self._decode(heard, max_new_tokens=budget)
+            doubtful = found.no_speech_probability > NO_SPEECH_PROBABILITY
             # In silence Whisper writes a word or two with confidence, which the paper's test lets through.
             if doubtful and not track_pitch(samples, HOP, *VOICE_RANGE).any():
-                return "", None
-            text, log_probability = self._decode(heard, max_new_tokens=budget)
-            looped = len(text.encode()) > MAX_COMPRESSION_RATIO * len(zlib.compress(text.encode()))
-            if looped:
-                text, log_probability = self._decode(
-                    heard, max_new_tokens=budget, no_repeat_ngram_size=NO_REPEAT_TOKENS
-                )
-        if doubtful and log_probability < MIN_LOG_PROBABILITY:
-            return "", "voiced sound was not recognised as speech"
-        return text, "speech recognition repeated itself" if looped else None
+                return []
+            written = found.text.encode()
+            if looped := len(written) > MAX_COMPRESSION_RATIO * len(zlib.compress(written)):
+                found = self._decode(heard, max_new_tokens=budget, no_repeat_ngram_size=NO_REPEAT_TOKENS)
+        if doubtful and found.mean_log_probability < MIN_LOG_PROBABILITY:
+            return [("", "voiced sound was not recognised as speech")]
+        if found.tokens == MAX_TOKENS and not looped:  # As in scripts that take several tokens a letter.
+            cut = _pause(samples, len(samples) // 3, 2 * len(samples) // 3)
+            return self._transcribe(samples[:cut]) + self._transcribe(samples[cut:])
+        return [
+            (found.text, "speech recognition repeated itself" if looped or found.tokens == budget else None)
+        ]
 
-    def _no_speech_probability(self, heard: Any) -> float:
-        import torch
-
-        config = self._model.generation_config
-        start = torch.tensor([[config.decoder_start_token_id]], device=self._model.device)
-        logits = self._model(encoder_outputs=heard, decoder_input_ids=start).logits[0, 0]
-        # The token for "no speech" comes just before the one for "no time stamps".
-        return float(logits.softmax(dim=0)[config.no_timestamps_token_id - 1])
-
-    def _decode(self, heard: Any, **settings: Any) -> tuple[str, float]:
-        """Greedy text, and its mean log probability per token."""
+    def _decode(self, heard: Any, **settings: Any) -> _Decoding:
         output = self._model.generate(
             encoder_outputs=heard,
             return_dict_in_generate=True,
             output_scores=True,
+            output_hidden_states=True,
             return_timestamps=False,
             force_unique_generate_call=True,
             **self._prompt,
             **settings,
         )
-        text = self._processor.tokenizer.decode(output.sequences[0], skip_special_tokens=True)
-        return text, float(np.mean([float(step.log_softmax(dim=-1).max()) for step in output.scores]))
+        # "No speech" would follow the prompt's first token. Its own comes just before "no time stamps".
+        after_start = self._model.proj_out(output.decoder_hidden_states[0][-1][0, 0]).softmax(dim=0)
+        return _Decoding(
+            self._tokenizer.decode(output.sequences[0], skip_special_tokens=True),
+            len(output.scores),
+            float(np.mean([float(step.log_softmax(dim=-1).max()) for step in output.scores])),
+            float(after_start[self._model.generation_config.no_timestamps_token_id - 1]),
+        )
 
 
 def split_at_pauses(samples: NDArray[np.float32]) -> Iterator[NDArray[np.float32]]:
     """Pieces that fit the model's window and together are the whole clip."""
     while len(samples) > WINDOW:
-        search = samples[MIN_PIECE : min(WINDOW, len(samples) - MIN_PIECE)]
-        energy = np.cumsum(np.square(search, dtype=np.float64))
-        cut = MIN_PIECE + int((energy[PAUSE:] - energy[:-PAUSE]).argmin()) + PAUSE // 2
+        cut = _pause(samples, MIN_PIECE, min(WINDOW, len(samples) - MIN_PIECE))
         yield samples[:cut]
         samples = samples[cut:]
     yield samples
+
+
+def _pause(samples: NDArray[np.float32], first: int, last: int) -> int:
+    """The middle of the quietest stretch between two samples."""
+    energy = np.cumsum(np.square(samples[first:last], dtype=np.float64))
+    return first + int((energy[PAUSE:] - energy[:-PAUSE]).argmin()) + PAUSE // 2
 
 
 def _prompt(options: Whisper.Options) -> dict[str, str | None]:

@@ -99,6 +99,15 @@ def test_a_model_that_cannot_be_had_gets_two_lines_that_say_what_to_do(hub, capf
     assert capfd.readouterr().err == ""
 
 
+def test_damaged_weights_are_named_in_one_line(tmp_path):
+    from transformers import AutoModel
+
+    (tmp_path / "config.json").write_text('{"model_type": "bert"}')
+    (tmp_path / "model.safetensors").write_bytes(b"cut off")
+    with pytest.raises(AffectflowError, match=r"^Cannot load the model .*$"):
+        fetch(str(tmp_path)).load_model(AutoModel)
+
+
 def test_with_no_network_the_way_round_is_named(hub, monkeypatch):
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
     with pytest.raises(AffectflowError, match=r"HF_HUB_OFFLINE is set\.\n.*`hf download some/model"):

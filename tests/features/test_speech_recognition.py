@@ -59,6 +59,15 @@ def test_a_clip_of_over_30_seconds_is_transcribed_to_its_end(whisper, tmp_path):
     assert agreement(last, " ".join(heard.split()[-len(last.split()) :])) > 0.6
 
 
+def test_speech_that_fills_the_decoder_is_split_and_not_cut_off(whisper, tmp_path, monkeypatch):
+    texts, sounds = spoken(9)
+    monkeypatch.setattr("affectflow.features.speech_recognition.MAX_TOKENS", 45)
+    assert len(words(" ".join(texts))) > 45
+    frames = whisper.extract(sound_clip(tmp_path, np.concatenate(sounds)))
+    assert len(words(frames.info["text"])) == pytest.approx(len(words(" ".join(texts))), rel=0.1)
+    assert not frames.problems
+
+
 @pytest.mark.parametrize(
     "samples",
     [np.zeros(2 * RATE), noise(3, level=0.001), noise(3), noise(0.08), tone(2)],
@@ -111,3 +120,10 @@ def test_a_wrong_language_or_model_is_refused_before_any_work():
         Whisper.prepare(Whisper.Options(model=TINY, language="klingon"))
     with pytest.raises(AffectflowError, match="not a Whisper model"):
         Whisper.prepare(Whisper.Options(model="facebook/wav2vec2-base-960h"))
+
+
+def test_a_folder_without_its_tokenizer_is_refused_and_gives_no_empty_transcripts(tmp_path):
+    for name in "config.json", "generation_config.json", "preprocessor_config.json", "model.safetensors":
+        (tmp_path / name).symlink_to(Whisper.Options(model=TINY).pretrained.path / name)
+    with pytest.raises(AffectflowError, match="no tokenizer files"):
+        Whisper(Whisper.Options(model=str(tmp_path)))
