@@ -16,7 +16,7 @@ from affectflow.features.vision.face.options import FACE_LIBRARIES, NO_FACE, Fac
 from affectflow.features.vision.face.weights import find_weights
 from affectflow.features.vision.openface_program import find_program, run_program, write_video
 from affectflow.features.vision.openface_table import Table, columns, find_table, read_table, tables_digest
-from affectflow.files import file_digest
+from affectflow.files import file_digest, file_stamp
 from affectflow.records import Clip, Frames, Problem
 
 if TYPE_CHECKING:
@@ -109,7 +109,7 @@ class OpenFace(Extractor):
         clip_length(media)  # Refuses a video that is absent or too long.
         assert media is not None
         paths = Path(media.path), find_table(Path(self.options.csv_dir).expanduser(), Path(media.path))
-        timeline, table = self._whole_file(*paths, tuple(path.stat().st_ctime_ns for path in paths))
+        timeline, table = self._whole_file(*paths, tuple(map(file_stamp, paths)))
         _refuse_surplus(table, len(timeline.edges) - 1)
         numbers, start, end, problems = timeline.span(media)
         corner, other_corner = np.reshape(media.crop, (2, 2))

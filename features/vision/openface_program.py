@@ -8,7 +8,7 @@ from contextlib import suppress
 from fractions import Fraction
 from pathlib import Path
 
-from affectflow.errors import AffectflowError, MediaError, PassingError
+from affectflow.errors import AffectflowError, PassingError
 from affectflow.features.vision.face.options import RgbImage
 
 # OpenCV reads Motion JPEG in AVI even where it was built without FFmpeg.
@@ -65,12 +65,10 @@ def run_program(program: Path, folder: Path, landmarks: bool, seconds: float) ->
                     with suppress(psutil.NoSuchProcess):
                         child.kill()
                 process.kill()
-    if process.returncode:
-        # A negative status is a signal, as when the system kills it for memory.
-        kind = PassingError if process.returncode < 0 else MediaError
-        raise kind(f"OpenFace failed: exit status {process.returncode}{_last_words(folder)}")
-    if not (folder / TABLE).exists():
-        raise MediaError(f"OpenFace wrote no CSV: exit status 0{_last_words(folder)}")
+    # The video is our own, so the fault is the installation's or the machine's, and may be mended.
+    if process.returncode or not (folder / TABLE).exists():
+        outcome = "failed" if process.returncode else "wrote no CSV"
+        raise PassingError(f"OpenFace {outcome}: exit status {process.returncode}{_last_words(folder)}")
     return folder / TABLE
 
 

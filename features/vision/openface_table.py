@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from affectflow.errors import AffectflowError, MediaError
-from affectflow.files import atomic_path, file_digest, value_digest
+from affectflow.files import atomic_path, file_digest, file_stamp, value_digest
 from affectflow.records import Column
 
 UNITS = 1, 2, 4, 5, 6, 7, 9, 10, 12, 14, 15, 17, 20, 23, 25, 26, 45
@@ -97,14 +97,9 @@ def tables_digest(folder: Path) -> str:
         raise AffectflowError(f"csv_dir '{folder}' is not a folder with CSV files.")
     note = user_cache_path("affectflow") / "openface" / f"{value_digest(str(folder.resolve()))}.json"
     known = json.loads(note.read_text()) if note.exists() else {}
-    stamps = {path: _stamp(path) for path in paths}
+    stamps = {path: f"{path} {file_stamp(path)}" for path in paths}
     digests = {stamp: known.get(stamp) or file_digest(path) for path, stamp in stamps.items()}
     if digests != known:
         with atomic_path(note) as partial:
             partial.write_text(json.dumps(digests))
     return value_digest({path.relative_to(folder).as_posix(): digests[stamps[path]] for path in paths})
-
-
-def _stamp(path: Path) -> str:
-    status = path.stat()
-    return f"{status.st_ino} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} {path}"

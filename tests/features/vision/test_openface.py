@@ -8,7 +8,7 @@ import platformdirs
 import psutil
 import pytest
 
-from affectflow.errors import AffectflowError, MediaError
+from affectflow.errors import AffectflowError, MediaError, PassingError
 from affectflow.features.vision.face.weights import find_weights
 from affectflow.features.vision.openface import OpenFace
 from affectflow.features.vision.openface_program import LOG, run_program
@@ -58,8 +58,8 @@ def test_rows_that_the_program_leaves_out_shift_nothing(tmp_path, late_face):
 
 
 @pytest.mark.parametrize(("fault", "reason"), [("no_csv", "wrote no CSV"), ("crash", "exit status 134")])
-def test_a_failure_of_the_program_is_named_without_a_path(tmp_path, late_face, fault, reason):
-    with pytest.raises(MediaError, match=reason) as caught:
+def test_a_failure_of_the_program_is_named_without_a_path_and_not_cached(tmp_path, late_face, fault, reason):
+    with pytest.raises(PassingError, match=reason) as caught:
         openface(binary=stand_in(tmp_path, fault=fault)).extract(clip_of(late_face, start=1.8))
     assert "/" not in str(caught.value)
 
