@@ -1,6 +1,6 @@
 """MFCCs, log-mel bands, pitch and energy, with their deltas, every 10 ms."""
 
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +14,8 @@ from affectflow.records import Clip, Column, Frames
 HOP = SAMPLE_RATE // 100  # samples
 WINDOW = SAMPLE_RATE // 40  # samples: 25 ms
 FFT_SIZE = 512
+MARGIN = (FFT_SIZE - WINDOW) // 2  # samples of a transform on each side of its window
+BLOCK_FRAMES = 2000  # transformed at once, which bounds memory
 DELTA_WIDTH = 5  # frames
 DELTA_SUFFIXES = ("", "_delta", "_delta2")
 SEMITONE_ZERO = 27.5  # Hz, as in eGeMAPS
@@ -83,21 +85,27 @@ class Librosa(Extractor):
         """Tracks [D, T]. Decibels have a fixed floor, where librosa's default follows the clip's peak."""
         import librosa
 
-        power = librosa.feature.melspectrogram(
-            y=np.pad(samples, FFT_SIZE // 2),
-            sr=SAMPLE_RATE,
-            n_fft=FFT_SIZE,
-            win_length=WINDOW,
-            hop_length=HOP,
-            n_mels=self.options.n_mels,
-            center=False,
-        )
-        log_mel = librosa.power_to_db(power, top_db=None)
-        rms = librosa.feature.rms(y=samples, frame_length=WINDOW, hop_length=HOP)
+        padded = np.pad(samples, FFT_SIZE // 2)
+        power, rms = [], []
+        for first in range(0, len(samples) + 1, BLOCK_FRAMES * HOP):
+            block = padded[first : first + (BLOCK_FRAMES - 1) * HOP + FFT_SIZE]
+            framing: dict[str, Any] = {"hop_length": HOP, "center": False}
+            power.append(
+                librosa.feature.melspectrogram(
+                    y=block,
+                    sr=SAMPLE_RATE,
+                    n_fft=FFT_SIZE,
+                    win_length=WINDOW,
+                    n_mels=self.options.n_mels,
+                    **framing,
+                )
+            )
+            rms.append(librosa.feature.rms(y=block[MARGIN:-MARGIN], frame_length=WINDOW, **framing))
+        log_mel = librosa.power_to_db(np.hstack(power), top_db=None)
         return {
             "log_mel": log_mel,
             "mfcc": librosa.feature.mfcc(S=log_mel, n_mfcc=self.options.n_mfcc),
-            "energy": librosa.amplitude_to_db(rms, top_db=None),
+            "energy": librosa.amplitude_to_db(np.hstack(rms), top_db=None),
         }
 
     def _pitch(self, samples: NDArray[np.float32]) -> tuple[NDArray[np.float32], NDArray[np.bool_]]:

@@ -158,7 +158,7 @@ def span_of(frames, chosen):
 
 # A transformer's later layers mix the whole clip, so the burst's place is read from its input.
 LOCAL_OPTIONS = {"hf_audio": {"layers": (0,)}}
-# By their definitions, these COVAREP columns are smoothed over more than 40 ms, which blurs an edge.
+# By their definitions, these COVAREP columns span 40 ms or more. Its own tests see that they are centred.
 SLOW_COLUMNS = ("HMPD", "peakSlope")
 
 

@@ -62,6 +62,7 @@ def analyse(samples: Floats, quirks: bool) -> Analysis:
     pitch = track_pitch(samples)
     hz, voicing = interpolate(rows, pitch.centres, np.column_stack([pitch.hz, pitch.voiced])).T
     glottal, measured = _glottal_columns(samples, excitation, pitch, rows)
+    del excitation  # 0.5 GB an hour
     slope = interpolate(rows, *peak_slope(samples))
     values = np.column_stack(
         [hz, voicing >= 0.5, glottal, slope, *_harmonic_columns(samples, pitch, rows, quirks)]

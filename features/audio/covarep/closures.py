@@ -11,6 +11,7 @@ from affectflow.features.audio.covarep.conventions import (
     Floats,
     HighPass,
     Integers,
+    convolved,
     rounded,
 )
 from affectflow.features.audio.covarep.pitch import HIGHEST_HZ, LOWEST_HZ, Pitch
@@ -52,7 +53,7 @@ def local_periods(closures: Integers) -> Integers:
 def _swings(samples: Floats, period: int) -> tuple[Integers, Integers]:
     """Each minimum of the mean-based signal, and its distance to the next maximum."""
     half = int(rounded(SMOOTHING_PERIODS * period / 2))
-    smooth = signal.oaconvolve(samples, np.blackman(2 * half + 1), "same")
+    smooth = convolved(samples, np.blackman(2 * half + 1))
     smooth[:half] = smooth[-half:] = 0
     smooth = WITHOUT_DRIFT(smooth)
     troughs, crests = signal.find_peaks(-smooth)[0], signal.find_peaks(smooth)[0]

@@ -16,6 +16,7 @@ Flags = NDArray[np.bool_]
 NYQUIST = SAMPLE_RATE // 2  # Hz
 HOP = 160  # samples between frames, and between rows
 BLOCK = 32  # frames transformed at once; it bounds memory and keeps them in the processor's cache
+SAMPLES_AT_ONCE = 2**16  # convolved in one call, whose working memory is several times that
 TINY = 1e-15  # the floor under a magnitude whose logarithm is taken
 RIPPLE_DB, ATTENUATION_DB = 3, 60
 
@@ -47,6 +48,16 @@ def sample_rows(rows: Floats, positions: Floats) -> Floats:
     flat, index = rows.ravel(), below + width * np.arange(count)[:, None]
     lower = flat.take(index)
     return lower + (positions - below) * (flat.take(index + 1) - lower)
+
+
+def convolved(samples: Floats, taps: Floats) -> Floats:
+    """Through an odd number of taps, with no delay."""
+    result, reach = np.empty(len(samples)), len(taps) // 2
+    for block in blocks(len(samples), SAMPLES_AT_ONCE):
+        before = min(reach, block.start)
+        heard = samples[block.start - before : block.stop + reach]
+        result[block] = signal.oaconvolve(heard, taps, "same")[before:][:SAMPLES_AT_ONCE]
+    return result
 
 
 class HighPass:

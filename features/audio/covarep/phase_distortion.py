@@ -4,21 +4,26 @@ It is the shape of the source's pulse: the harmonics' phases without the vocal t
 """
 
 import numpy as np
-from scipy import ndimage
 
 from affectflow.features.audio.covarep.cepstra import mel_cepstrum, minimum_phase
+from affectflow.features.audio.covarep.compiled import kernel
 from affectflow.features.audio.covarep.conventions import NYQUIST, Floats, Integers, blocks, sample_rows, wrap
 from affectflow.features.audio.covarep.harmonics import Harmonics, harmonic_count
+from affectflow.features.audio.covarep.prediction import add_scaled
 
 BINS = 513
 GRID_HZ = np.linspace(0, NYQUIST, BINS)
 BAND_EDGES = np.array([*range(9), 10, 13, 17, 22, 28, 36, 46, 58, 72, 89, 110, 135, 166, 207, 264, 358, 512])
 BANDS = (BAND_EDGES[:-1, None] <= np.arange(BINS)) & (np.arange(BINS) < BAND_EDGES[1:, None])
 MEAN_FRAMES, DEVIATION_FRAMES = 25, 9
+MEAN_WINDOW, DEVIATION_WINDOW = np.ones(MEAN_FRAMES), np.ones(DEVIATION_FRAMES)
+TREND_WINDOW = np.hanning(DEVIATION_FRAMES)
+REACH = MEAN_FRAMES - 1  # frames on each side that a result depends on; the deviation's reach is less
 DEVIATION_ORDER = 12
 ROUNDING_DEVIATION, LEAST_DEVIATION = 1e-6, 1e-3  # radians; one below the first is given the second
+ROUNDING_LENGTH = 1e-12  # a shorter phasor has no direction
 SEED, DRAWS = 0, 8  # of the random phases above the last harmonic
-VALUES_AT_ONCE = 2**13
+FRAMES_AT_ONCE, VALUES_AT_ONCE = 2**10, 2**13  # what the processor's cache holds
 
 
 def phase_distortion(harmonics: Harmonics, hz: Integers) -> Floats:
@@ -37,19 +42,33 @@ def phase_distortion(harmonics: Harmonics, hz: Integers) -> Floats:
 
 def distortion_statistics(distortion: Floats, hz: Integers) -> tuple[Floats, Floats]:
     """HMPDM [frames, bands] and HMPDD [frames, DEVIATION_ORDER + 1] from all frames' [frames, BINS]."""
+    turns = np.random.default_rng(SEED).uniform(-np.pi, np.pi, (DRAWS, len(hz)))
+    mean, deviation = np.empty((len(hz), len(BANDS))), np.empty((len(hz), DEVIATION_ORDER + 1), np.float32)
+    for block in blocks(len(hz), FRAMES_AT_ONCE):
+        before = min(REACH, block.start)
+        heard = slice(block.start - before, block.stop + REACH)
+        parts = _statistics(distortion[heard], hz[heard], turns[:, heard])
+        mean[block], deviation[block] = (part[before:][:FRAMES_AT_ONCE] for part in parts)
+    return mean, deviation
+
+
+def _statistics(distortion: Floats, hz: Integers, turns: Floats) -> tuple[Floats, Floats]:
     frames = len(distortion)
     sums, deviation = np.zeros((2, len(BANDS), frames)), np.empty((frames, BINS), np.float32)
-    turns = np.random.default_rng(SEED).uniform(-np.pi, np.pi, (DRAWS, frames))
     count = harmonic_count(hz)
-    for bins in blocks(BINS, max(VALUES_AT_ONCE // frames, 1)):
+    for bins in blocks(BINS, VALUES_AT_ONCE // frames):
         # Past the last harmonic the phase heads for a random one, as that of noise would. A single draw
         # moves the top band's mean visibly in a high voice, so several are averaged.
         beyond = np.maximum(GRID_HZ[bins, None] / hz - count, 0)
-        draws = turns if beyond.any() else turns[:1]
+        drawn = beyond > 0
+        draws = turns if drawn.any() else turns[:1]
+        angles = distortion[:, bins].T.astype(np.float64, order="C")
+        phasors = _phasors(angles)
+        means = np.zeros_like(phasors)
         for turn in draws:
-            angles = beyond * turn + distortion[:, bins].T
-            phasors = np.stack([np.cos(angles), np.sin(angles)])
-            sums += BANDS[:, bins] @ _unit(_smooth(phasors, np.ones(MEAN_FRAMES))) / len(draws)
+            phasors[0][drawn], phasors[1][drawn] = _phasors((angles + beyond * turn)[drawn])
+            means += _unit(_smooth(phasors, MEAN_WINDOW))
+        sums += BANDS[:, bins] @ means / len(draws)
         deviation[:, bins] = _deviation(phasors).T
     deviation[:, 0] = deviation[:, 1]
     cepstra = [mel_cepstrum(deviation[block], DEVIATION_ORDER) for block in blocks(frames)]
@@ -59,30 +78,46 @@ def distortion_statistics(distortion: Floats, hz: Integers) -> tuple[Floats, Flo
 def _deviation(phasors: Floats) -> Floats:
     """The circular standard deviation about the trend. Phasors are [2, bins, frames]: cosines and sines."""
     cosine, sine = phasors
-    trend_cosine, trend_sine = _unit(_smooth(_running_median(phasors), np.hanning(DEVIATION_FRAMES)))
+    trend_cosine, trend_sine = _unit(_smooth(_running_median(phasors), TREND_WINDOW))
     detrended = np.stack(
         [cosine * trend_cosine + sine * trend_sine, sine * trend_cosine - cosine * trend_sine]
     )
-    real, imaginary = _smooth(detrended, np.ones(DEVIATION_FRAMES))
+    real, imaginary = _smooth(detrended, DEVIATION_WINDOW)
     deviation = np.sqrt(-np.log(np.clip(real**2 + imaginary**2, np.finfo(float).tiny, 1)))
     return np.where(deviation < ROUNDING_DEVIATION, LEAST_DEVIATION, deviation)
 
 
+def _phasors(angles: Floats) -> Floats:
+    return np.stack([np.cos(angles), np.sin(angles)])
+
+
 def _unit(phasors: Floats) -> Floats:
     length = np.sqrt(phasors[0] ** 2 + phasors[1] ** 2)
-    empty = length == 0
+    empty = length < ROUNDING_LENGTH
     phasors[0][empty] = length[empty] = 1
     return phasors / length
 
 
 def _smooth(values: Floats, window: Floats) -> Floats:
     """Filter the last axis forwards and backwards, with as much odd reflection at its ends as it allows."""
-    reach, frames = len(window) - 1, values.shape[-1]
-    steps = np.minimum(np.arange(1, reach + 1), frames - 1)
-    before = 2 * values[..., :1] - values[..., steps[::-1]]
-    after = 2 * values[..., -1:] - values[..., frames - 1 - steps]
     both_ways = np.convolve(window, window) / window.sum() ** 2
-    return ndimage.correlate1d(np.concatenate([before, values, after], -1), both_ways)[..., reach:-reach]
+    return _reflected_filter(values.reshape(-1, values.shape[-1]), both_ways).reshape(values.shape)
+
+
+@kernel("f8[:, ::1](f8[:, ::1], f8[::1])")
+def _reflected_filter(rows: Floats, taps: Floats) -> Floats:
+    reach, last = len(taps) // 2, rows.shape[1] - 1
+    result, padded = np.zeros(rows.shape), np.empty(rows.shape[1] + 2 * reach)
+    for index in range(len(rows)):
+        row = rows[index]
+        for n in range(len(row)):
+            padded[reach + n] = row[n]
+        for n in range(1, reach + 1):
+            padded[reach - n] = 2 * row[0] - row[min(n, last)]
+            padded[reach + last + n] = 2 * row[last] - row[last - min(n, last)]
+        for lag in range(len(taps)):
+            add_scaled(result[index], padded[lag:], taps[lag])
+    return result
 
 
 def _running_median(values: Floats) -> Floats:

@@ -63,9 +63,11 @@ def frame_centres(length: int) -> Integers:
 
 def track_pitch(samples: Floats) -> Pitch:
     centres = frame_centres(len(samples))
-    silent = np.count_nonzero(sliding_window_view(samples != 0, WINDOW)[centres - WINDOW // 2], axis=1) == 0
+    silent = ~sliding_window_view(samples != 0, WINDOW)[centres - WINDOW // 2].any(axis=1)
     frames = sliding_window_view(residual(samples, ORDER), FRAME)[::HOP][: len(centres)]
-    scores = np.concatenate([_scores(frames[block]) for block in blocks(len(centres))])
+    scores = np.empty((len(centres), len(CANDIDATES)), np.float32)
+    for block in blocks(len(centres)):
+        scores[block] = _scores(frames[block])
     scores[silent] = 0
 
     hz, score = _best(scores, LOWEST_HZ, HIGHEST_HZ)

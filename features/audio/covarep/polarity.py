@@ -3,8 +3,6 @@
 The residual and a rough glottal flow derivative are skewed in opposite directions.
 """
 
-import numpy as np
-
 from affectflow.features.audio.covarep.conventions import Floats, HighPass
 from affectflow.features.audio.covarep.prediction import residual
 
@@ -14,9 +12,9 @@ WITHOUT_GLOTTAL_BAND = HighPass(order=9, edge_hz=480)
 
 def upright(samples: Floats) -> tuple[Floats, Floats]:
     """The signal and its prediction residual, both turned so that closures are positive residual peaks."""
+    derivative_skewness = _skewness(residual(samples, ORDER, WITHOUT_GLOTTAL_BAND(samples)))
     excitation = residual(samples, ORDER)
-    derivative = residual(samples, ORDER, WITHOUT_GLOTTAL_BAND(samples))
-    if _skewness(excitation) < _skewness(derivative):
+    if _skewness(excitation) < derivative_skewness:
         return -samples, -excitation
     return samples, excitation
 
@@ -24,4 +22,4 @@ def upright(samples: Floats) -> tuple[Floats, Floats]:
 def _skewness(values: Floats) -> float:
     centred = values - values.mean()
     squares = centred * centred
-    return float(np.mean(squares * centred) / (squares.mean() ** 1.5 or 1.0))
+    return float(squares @ centred / len(values) / (squares.mean() ** 1.5 or 1.0))

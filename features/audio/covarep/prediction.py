@@ -87,4 +87,5 @@ def _overlap_add(samples: Floats, model: Floats, order: int) -> Floats:
 def residual(samples: Floats, order: int, model: Floats | None = None) -> Floats:
     """`samples` through the inverse filters fitted to `model` (by default, to itself), with a peak of 1."""
     result = _overlap_add(samples, samples if model is None else model, order)
-    return result / (np.abs(result).max() or 1.0)
+    result /= max(result.max(), -result.min()) or 1.0
+    return result

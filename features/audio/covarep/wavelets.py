@@ -5,9 +5,8 @@ MDQ: Kane and Gobl, IEEE TASLP 2013. peakSlope: Kane and Gobl, Interspeech 2011.
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
-from scipy import signal
 
-from affectflow.features.audio.covarep.conventions import HOP, TINY, Floats, Integers, rounded
+from affectflow.features.audio.covarep.conventions import HOP, TINY, Floats, Integers, convolved, rounded
 
 REACH = 9  # standard deviations, past which a wavelet is below rounding error
 DISPERSION_SCALES = range(2, 7)  # scale i is centred on 8000 / 2^i Hz
@@ -41,7 +40,7 @@ def peak_slope(samples: Floats) -> tuple[Integers, Floats]:
 
 def _band(samples: Floats, scale: int) -> Floats:
     time = np.arange(-REACH * 2**scale, REACH * 2**scale + 1) / 2**scale
-    return signal.oaconvolve(samples, -np.cos(np.pi * time) * np.exp(-(time**2) / 2), "same")
+    return convolved(samples, -np.cos(np.pi * time) * np.exp(-(time**2) / 2))
 
 
 def _frame_peaks(samples: Floats) -> Floats:

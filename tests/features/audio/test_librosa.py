@@ -1,3 +1,4 @@
+import librosa
 import numpy as np
 import pytest
 from hypothesis import given
@@ -62,6 +63,17 @@ def test_a_tone_has_its_energy_its_pitch_and_its_mel_band(measure):
 def test_mfccs_are_the_cosine_transform_of_the_log_mel_bands(measure):
     values = measure(noise(0.5), features=["mfcc", "log_mel"], n_mfcc=13, deltas=0).values
     np.testing.assert_allclose(values[:, :13], fft.dct(values[:, 13:], norm="ortho")[:, :13], atol=1e-3)
+
+
+@pytest.mark.parametrize("seconds", [19.995, 20, 41.234])
+def test_a_long_clip_has_the_values_of_one_call_to_librosa(measure, seconds):
+    samples = noise(seconds)
+    values = measure(samples, features=["log_mel", "energy"], deltas=0).values
+    power = librosa.feature.melspectrogram(
+        y=samples, sr=RATE, n_fft=512, win_length=400, hop_length=160, n_mels=40
+    )
+    rms = librosa.feature.rms(y=samples, frame_length=400, hop_length=160)
+    np.testing.assert_allclose(values, 10 * np.log10(np.vstack([power, rms**2]).T), atol=1e-4)
 
 
 def test_deltas_are_slopes_per_frame(measure):

@@ -7,7 +7,7 @@ from scipy import linalg, ndimage, signal
 from affectflow.features.audio.covarep import phase_distortion
 from affectflow.features.audio.covarep.cepstra import mel_cepstrum, minimum_phase
 from affectflow.features.audio.covarep.closures import find_closures, local_periods
-from affectflow.features.audio.covarep.conventions import rounded
+from affectflow.features.audio.covarep.conventions import convolved, rounded
 from affectflow.features.audio.covarep.envelope import envelope_cepstrum
 from affectflow.features.audio.covarep.harmonics import analyse_harmonics
 from affectflow.features.audio.covarep.lf_model import lf_spectrum
@@ -143,6 +143,17 @@ def test_steady_phase_distortion_is_its_own_mean_and_jitter_raises_its_deviation
     jitter = np.random.default_rng(0).normal(3, 0.3, (100, 513))
     _, deviation = phase_distortion.distortion_statistics(jitter, hz)
     assert np.exp(deviation[10:-10, 0].mean()) == pytest.approx(0.3, rel=0.2)
+
+
+def test_long_clips_are_worked_in_blocks_that_leave_no_seam(monkeypatch):
+    random = np.random.default_rng(0)
+    samples, taps = random.standard_normal(2**17 + 5), random.standard_normal(41)
+    np.testing.assert_allclose(convolved(samples, taps), np.convolve(samples, taps, "same"), atol=1e-10)
+    distortion, hz = random.normal(1, 0.5, (123, 513)), random.integers(80, 300, 123)
+    whole = phase_distortion.distortion_statistics(distortion, hz)
+    monkeypatch.setattr(phase_distortion, "FRAMES_AT_ONCE", 60)
+    for found, expected in zip(phase_distortion.distortion_statistics(distortion, hz), whole, strict=True):
+        np.testing.assert_allclose(found, expected, atol=1e-5)
 
 
 def test_the_quick_filters_equal_scipys():

@@ -65,6 +65,15 @@ def test_a_burst_is_placed_at_its_true_time(tmp_path, onset, background, pitched
         assert span(frames.voiced) == pytest.approx((onset, onset + 0.3), abs=0.05)
 
 
+def test_the_slow_columns_blur_a_sound_evenly_to_both_sides(tmp_path):
+    frames = covarep_of(placed(vowel(0.5), 1.2, 3) + noise(3, level=1e-3), tmp_path)
+    time = (frames.start + frames.end) / 2
+    for name in "peakSlope", "HMPDD_0":
+        values = column(frames, name)
+        changed = time[values < (np.median(values) + np.median(values[135:155])) / 2]
+        assert (changed[0] + changed[-1]) / 2 == pytest.approx(1.45, abs=0.02), name
+
+
 def test_words_at_the_clips_edges_pool_like_one_in_its_middle(tmp_path):
     frames = covarep_of(vowel(), tmp_path)
     assert frames.valid.tolist() == [False] * 5 + [True] * 90 + [False] * 5
