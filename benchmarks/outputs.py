@@ -16,12 +16,9 @@ from affectflow.features.audio.covarep.extractor import COLUMNS as COVAREP_COLUM
 from affectflow.pipeline.demo.face import draw_face
 from affectflow.pipeline.export import export_pickle
 from affectflow.pipeline.inspect.page import write_page
-from affectflow.pipeline.scaffold.params import first_params
-from affectflow.pipeline.workspace import Workspace
-from affectflow.records import Frames, Media, Utterance
+from affectflow.records import Frames
 from affectflow.store.aligned import Steps
 from affectflow.store.frames import write_frames
-from affectflow.store.manifest import write_manifest
 from affectflow.store.reader import Store
 from affectflow.training.report import Run, write_report
 from affectflow.training.results import write_metrics
@@ -30,6 +27,7 @@ from affectflow.words import split_words
 from benchmarks.readers import MOSEI, MOSI, REAL_WIDTHS, SMALL, TEXTS
 from benchmarks.scaling import Case, Work, print_table
 from tests.builders import store as stores
+from tests.builders.corpora import workspace_around
 from tests.builders.results import build_run, build_store, made_up_predictions
 from tests.builders.video import syllables, voice, write_video
 
@@ -98,19 +96,15 @@ def inspecting(folder: Path, rows: int, seconds: int) -> Work:
     faces = [draw_face(jaw=syllables(frame)) for frame in range(VIDEO_HZ)]
     pictures = islice(cycle(faces), seconds * VIDEO_HZ)
     write_video(folder / "clip.mp4", pictures, options={"preset": "ultrafast"}, sound=voice(seconds))
-    (folder / "params.yaml").write_text(first_params({"own": ("table", {"root": "."})}, ["lmf"], {}))
-    workspace = Workspace(folder, folder)
     words = list(islice(cycle(TEXTS[0].split()), round(seconds / stores.STEP)))
     widths = {"text": 1, "audio": len(COVAREP_COLUMNS), "vision": REAL_WIDTHS["vision"]}
-    store, clip = spoken_store(workspace.store("own").folder, [words] * rows, widths), Media("clip.mp4")
-    utterances = [Utterance(id_, 0.0, " ".join(words), audio=clip, video=clip) for id_ in store.ids]
-    write_manifest(store.layout.manifest, store.info.corpus, utterances)
+    store = spoken_store(folder / "data" / "own", [words] * rows, widths)
     for stream, rate in ((store.info.streams["audio"], AUDIO_HZ), (store.info.streams["vision"], VIDEO_HZ)):
         edges = np.arange(seconds * rate + 1) / rate
         values = np.random.default_rng(0).random((seconds * rate, len(stream.columns)), np.float32)
         frames = Frames(values, edges[:-1], edges[1:], np.ones(len(values), bool), stream.frame_names)
         write_frames(store.layout.features(stream.extractor), stream, ((id_, frames) for id_ in store.ids))
-    return partial(write_page, workspace, "own", store.ids[-1])
+    return partial(write_page, workspace_around(store, folder / "clip.mp4"), "own", store.ids[-1])
 
 
 CASES = [

@@ -73,9 +73,8 @@ def _labels(corpus: Corpus) -> Iterator[str]:
 
 def _overlap(corpus: Corpus) -> Iterator[str]:
     for unit in splits.UNITS:
-        names = {name for fold in corpus.folds for name in splits.shared(corpus.utterances, fold, unit)}
-        if names and unit not in corpus.apart:
-            yield f"{unit}s in more than one part, which this split allows: {_some(sorted(names))}"
+        if unit not in corpus.apart and (names := splits.ever_shared(corpus.utterances, corpus.folds, unit)):
+            yield f"{unit}s in more than one part, which this split allows: {_some(names)}"
 
 
 def _gaps(corpus: Corpus) -> Iterator[str]:

@@ -5,7 +5,7 @@ import os
 import re
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from math import isfinite
@@ -136,12 +136,19 @@ class Reader(ABC):
             advice = "" if self.options.split == "grouped" else " Mend that, or set `split: grouped`."
             raise AffectflowError(f"{self.root}: {faults[0]}{advice}")
         name = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", type(self).__name__).lower()
-        notes = {**listing.notes, "split": split.description}
+        notes = {**listing.notes, "split": "; ".join([split.description, *_overlap(rows, split)])}
         known_as = listing.usual.corpus if listing.usual else None
         info = CorpusInfo(
             reader=name, known_as=known_as, target=listing.target, precut=listing.precut, notes=notes
         )
         return Corpus(info, rows, split.folds, split.apart, listing.usual, listing.unmatched)
+
+
+def _overlap(rows: Sequence[Utterance], split: splits.Folds) -> Iterator[str]:
+    """What flatters the scores goes into the notes, and so into the report."""
+    for unit in splits.UNITS:
+        if unit not in split.apart and (names := splits.ever_shared(rows, split.folds, unit)):
+            yield f"{unit}s in more than one part: {len(names):,}"
 
 
 def _flag_bad_bytes(row: Utterance) -> Utterance:

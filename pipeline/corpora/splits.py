@@ -80,7 +80,12 @@ def by_pair(rows: Sequence[Utterance], session: Callable[[str], str], whole_sess
     return Folds(folds, UNITS if whole_sessions else ("speaker",), f"{len(folds)} folds; {how}")
 
 
-def shared(rows: Sequence[Utterance], fold: Mapping[str, Split], unit: Unit) -> dict[str, list[Split]]:
+def ever_shared(rows: Sequence[Utterance], folds: Sequence[Mapping[str, Split]], unit: Unit) -> list[str]:
+    """The speakers or recordings that some fold has in several parts."""
+    return sorted({name for fold in folds for name in _shared(rows, fold, unit)})
+
+
+def _shared(rows: Sequence[Utterance], fold: Mapping[str, Split], unit: Unit) -> dict[str, list[Split]]:
     """The speakers or recordings that are in several parts of a fold, with those parts."""
     parts: dict[str, set[Split]] = defaultdict(set)
     for row in rows:
@@ -97,7 +102,7 @@ def faults(
     for number, fold in enumerate(folds):
         name = f"fold {number}" if len(folds) > 1 else "the split"
         for unit in apart:
-            for who, parts in shared(rows, fold, unit).items():
+            for who, parts in _shared(rows, fold, unit).items():
                 found.append(f"the {unit} '{who}' is in both {parts[0]} and {parts[1]} of {name}.")
         used = {fold.get(row.id) for row in rows}
         if empty := [part for part in SPLITS if part not in used]:

@@ -12,7 +12,10 @@ from affectflow.features.media.audio import read_audio
 from affectflow.pipeline import demo
 from affectflow.pipeline.corpora.registry import READERS
 from affectflow.pipeline.demo.face import draw_face
-from affectflow.records import Media
+from affectflow.pipeline.scaffold.params import first_params
+from affectflow.pipeline.workspace import Workspace
+from affectflow.records import Media, Utterance
+from affectflow.store.manifest import write_manifest
 from tests.builders.corpora_features import write_csd
 from tests.builders.sound import RATE, buzz, placed
 from tests.builders.video import OTHER_LOOK, write_video
@@ -64,6 +67,16 @@ def demo_clip(number):
 
 def shouted(text):
     return "".join(character for character in text.upper() if character.isalnum() or character == " ")
+
+
+def workspace_around(store, clip):
+    """The workspace of a store at `data/<corpus>`, in which every row is the same `clip`."""
+    folder = store.layout.folder.parents[1]
+    corpora = {store.layout.folder.name: ("table", {"root": str(clip.parent)})}
+    put(folder / "params.yaml", first_params(corpora, ["lmf"], {}))
+    rows = [Utterance(id_, 0.0, audio=Media(clip.name), video=Media(clip.name)) for id_ in store.ids]
+    write_manifest(store.layout.manifest, store.info.corpus, rows)
+    return Workspace(folder, folder)
 
 
 MOSI_VIDEOS = {"0a_b-Cd3fGh": "train", "W8NXH0Djyww": "train", "_x--yZ12345": "valid", "c7UH_rxdZv4": "test"}

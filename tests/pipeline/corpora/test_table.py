@@ -103,6 +103,7 @@ def test_a_speaker_in_two_parts_of_ones_own_split_is_reported(tmp_path):
         tmp_path, "1,train,Ann", "1,dev,Bo", "1,test,Ann", header="id,media,text,label,split,speaker"
     )
     assert "speakers in more than one part, which this split allows: 1 (Ann)" in take_inventory(corpus).lines
+    assert corpus.info.notes["split"] == "from the split column; speakers in more than one part: 1"
 
 
 OTHER_ROWS = "".join(f"r{number},m{number}.wav,fine,1,s{number}\n" for number in range(5))
