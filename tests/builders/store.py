@@ -1,6 +1,8 @@
 """Generated stores in which each modality holds its own noisy view of the label, and a tiny text model."""
 
+import math
 from dataclasses import dataclass, field, replace
+from itertools import product
 
 import numpy as np
 
@@ -18,6 +20,10 @@ WIDTHS = {"text": 12, "audio": 6, "vision": 8}
 MOODS = ("awful", "bad", "fine", "good", "great")
 FILLERS = ("it", "was", "the", "film", "films")
 STEP = 0.3  # seconds
+MOSEI_WIDTHS = {"text": 768, "audio": 74, "vision": 35}
+MOSEI_SECONDS = 7.5  # of an average row
+PER_SECOND = {"words": 2.7, "grid": 1 / STEP, "text": 2.7, "audio": 100, "vision": 25}
+NOISE_STEPS = 20_000
 
 
 @dataclass(frozen=True)
@@ -66,17 +72,34 @@ def make_rows(sizes=(24, 8, 8), target=SCORE, seed=0, longest=6, noise=0.8):
     return rows
 
 
+def make_mosei_sized_rows(sizes):
+    """Noise with MOSEI's widths and lengths. Rows are views of one array, so they take no memory."""
+    generator = np.random.default_rng(0)
+    noise = {m: generator.standard_normal((NOISE_STEPS, n), np.float32) for m, n in MOSEI_WIDTHS.items()}
+    valid, rows = np.ones(NOISE_STEPS, bool), []
+    for number, split in enumerate(np.repeat(["train", "valid", "test"], sizes).tolist()):
+        seconds, steps = generator.gamma(3, MOSEI_SECONDS / 3), {}
+        for modality, rate in product(MODALITIES, ("words", "grid", "frames")):
+            length = math.ceil(seconds * PER_SECOND[modality if rate == "frames" else rate])
+            first = generator.integers(NOISE_STEPS - length)
+            steps[modality, rate] = Steps(noise[modality][first : first + length], valid[:length])
+        words = ("it",) * len(steps["text", "words"].valid)
+        rows.append(Row(f"clip_{number}", generator.uniform(-3, 3), split, words, steps))
+    return rows
+
+
 def write_store(
     folder, rows, target=SCORE, modalities=MODALITIES, text_model=None, grid=True, reader="table", folds=None
 ):
     """`text_model` is the folder of the model that the text stream claims to come from."""
     layout = Layout(folder)
+    widths = {modality: rows[0].steps[modality, "words"].values.shape[1] for modality in modalities}
     streams = {
         modality: StreamInfo(
             extractor=modality,
             kind="generated",
             backend={"model": str(text_model), "revision": "0"} if text_model and modality == "text" else {},
-            columns=tuple(Column(f"{modality}_{column}") for column in range(WIDTHS[modality])),
+            columns=tuple(Column(f"{modality}_{column}") for column in range(widths[modality])),
         )
         for modality in modalities
     }

@@ -1,0 +1,84 @@
+"""An epoch of every method, and its scoring under every protocol, in CPU seconds on one thread.
+
+python -m benchmarks.methods [METHOD]...
+
+Methods have their default options and read stored text vectors; `benchmarks.training` times fine-tuning.
+An epoch is one of the last phase, with no validation. P2 and P3 only pick from P1's outputs.
+"""
+
+import sys
+import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from unittest.mock import Mock
+
+import numpy as np
+import torch
+
+from affectflow.store.reader import Store
+from affectflow.training import loop
+from affectflow.training.experiment import Experiment
+from affectflow.training.precision import reduced_precision
+from affectflow.training.registry import METHODS
+from affectflow.training.settings import TrainSettings
+from tests.builders.store import make_mosei_sized_rows, make_rows, write_glove, write_store
+
+SMALL, WORDS, FRAMES = (128, 1, 32), (128, 1, 32), (8, 1, 2)  # training, validation and test rows
+GLOVE_WIDTH = 300
+
+
+def cpu_seconds(work: Callable[[], object]) -> float:
+    began = time.process_time()
+    work()
+    return time.process_time() - began
+
+
+def jobs(store: Store, kind: str, streams: str, glove: Path) -> list[Callable[[], object]]:
+    """An epoch, the scoring under P1 to P3, and that under all four protocols."""
+    options = {"glove": str(glove)} if kind == "mran" else {}
+    whole_rows, with_steps = (
+        Experiment(store, kind, options, TrainSettings(streams=streams, protocols=protocols))
+        for protocols in (["P2", "P3"], ["P2", "P3", "P4"])
+    )
+    with_steps.source = whole_rows.source
+    model, train, _ = whole_rows.set_up(seed=0, fold=0)
+    *_, phase = model.phases()
+    optimisers = [loop._adam(update) for update in phase.updates]
+
+    def epoch() -> None:
+        with reduced_precision(whole_rows.reduced):
+            loop._run_epoch(model, phase, 2, optimisers, train, np.random.default_rng(0), Mock())
+
+    return [epoch, *(partial(experiment._test, model, 0, 0) for experiment in (whole_rows, with_steps))]
+
+
+def main(kinds: list[str], scratch: Path) -> None:
+    torch.set_num_threads(1)
+    glove = write_glove(scratch / "glove.txt", GLOVE_WIDTH)
+    cases = {
+        "Small": (write_store(scratch / "small", make_rows(SMALL)), "words"),
+        "Words": (write_store(scratch / "words", make_mosei_sized_rows(WORDS)), "words"),
+        "Frames": (write_store(scratch / "frames", make_mosei_sized_rows(FRAMES)), "frames"),
+    }
+    for warm_up in jobs(cases["Small"][0], "late_fusion", "words", glove):
+        warm_up()
+    print("Small has up to 6 steps of up to 12 columns; Words and Frames have MOSEI's widths and lengths.")
+    for name, (store, _) in cases.items():
+        print(f"{name}: {len(store.rows('train'))} training and {len(store.rows('test'))} test rows.")
+    titles = [f"{case}: {job}" for case in cases for job in ("epoch", "P1 to P3", "P1 to P4")]
+    print(f"\n| Method | {' | '.join(titles)} |\n{'|---' * (len(titles) + 1)}|")
+    for kind in kinds:
+        cells = []
+        for store, streams in cases.values():
+            if streams == "frames" and METHODS.load(kind).needs_aligned:
+                cells += ["refused"] * 3
+            else:
+                cells += [f"{cpu_seconds(job):.2f}" for job in jobs(store, kind, streams, glove)]
+        print(f"| `{kind}` | {' | '.join(cells)} |", flush=True)
+
+
+if __name__ == "__main__":
+    with TemporaryDirectory() as temporary:
+        main(sys.argv[1:] or list(METHODS), Path(temporary))
