@@ -18,7 +18,10 @@ def pick_device() -> torch.device:
     name = os.environ.get("AFFECTFLOW_DEVICE") or ("cuda" if torch.cuda.is_available() else "cpu")
     if name.startswith("cuda") and not torch.cuda.is_available():
         raise AffectflowError(f"AFFECTFLOW_DEVICE is '{name}', but torch finds no GPU.")
-    return torch.device(name)
+    try:
+        return torch.device(name)
+    except RuntimeError:
+        raise AffectflowError(f"AFFECTFLOW_DEVICE is '{name}'. Give cpu, cuda or cuda:N.") from None
 
 
 def has_fast_bfloat16(device: torch.device) -> bool:

@@ -1,19 +1,20 @@
 """Reading a store: as data frames, as ragged arrays, and as a torch Dataset."""
 
+import math
 import os
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from tempfile import TemporaryFile
-from typing import TYPE_CHECKING, Any, Literal
+from tempfile import TemporaryFile, gettempdir
+from typing import TYPE_CHECKING, Any, Literal, get_args
 
 import numpy as np
-import pyarrow as pa
 from numpy.typing import NDArray
 
 from affectflow.errors import AffectflowError
-from affectflow.records import Modality, Split
+from affectflow.options import suggestion
+from affectflow.records import SPLITS, Modality, Split
 from affectflow.store.aligned import Steps
 from affectflow.store.info import StoreInfo
 from affectflow.store.layout import Layout
@@ -26,7 +27,7 @@ if TYPE_CHECKING:
     from affectflow.store.dataset import StoreDataset
 
 Rate = Literal["words", "grid", "frames"]
-MAPPED_ABOVE_BYTES = 1 << 30
+MAPPED_ABOVE_BYTES = 64 << 20
 
 
 @dataclass(frozen=True)
@@ -63,16 +64,18 @@ class Store:
     def folds(self) -> list[Fold]:
         return read_folds(self.layout.folds)
 
-    @property
+    @cached_property
     def columns(self) -> list[str]:
         return ParquetFile(self.layout.aligned).schema.names
 
     def column(self, name: str) -> list[Any]:
         """One plain column of `aligned.parquet`, such as `label`, `speaker` or `words`."""
+        _require_known("column", name, self.columns)
         return ParquetFile(self.layout.aligned).table([name]).column(0).to_pylist()
 
     def rows(self, split: Split, fold: int = 0) -> NDArray[np.int64]:
         """The positions of the rows in one part of one fold."""
+        _require_known("split", split, SPLITS)
         if not 0 <= fold < len(self.folds):
             raise AffectflowError(f"There is no fold {fold}: the store has folds 0 to {len(self.folds) - 1}.")
         return np.flatnonzero([self.folds[fold].get(id_) == split for id_ in self.ids])
@@ -84,7 +87,7 @@ class Store:
         return stream.frame_names if rate == "frames" else stream.pooled_names
 
     def stream(self, modality: Modality, rate: Rate = "words") -> Ragged:
-        """Read one stream. One above a gibibyte is mapped from a temporary file and not held in memory."""
+        """Read one stream. A large one is mapped from a temporary file and not held in memory."""
         width = len(self.names(modality, rate))
         if rate == "frames":
             path = self.layout.features(self.info.streams[modality].extractor)
@@ -100,19 +103,16 @@ class Store:
             )
         flags = file.table([valid_name]).column(0).combine_chunks()
         valid = flags.flatten().to_numpy(zero_copy_only=False)
-        values = _allocate(len(valid), width)
-        filled = 0
-        for chunk in file.chunks(values_name):
-            values[filled : filled + len(chunk)] = chunk
-            filled += len(chunk)
+        values = _join(file.chunks(values_name), (len(valid), width))
         return Ragged(values, valid, flags.offsets.to_numpy().astype(np.int64))
 
     def to_pandas(self, columns: Sequence[str] | None = None) -> "pd.DataFrame":
         """`aligned.parquet`, with a [words, D] array in each feature cell."""
         import pandas as pd
 
-        file = ParquetFile(self.layout.aligned)
-        return pd.DataFrame(file.rows(columns), columns=columns or file.schema.names)
+        for name in columns or ():
+            _require_known("column", name, self.columns)
+        return pd.DataFrame(ParquetFile(self.layout.aligned).rows(columns), columns=columns or self.columns)
 
     def problems(self) -> "pd.DataFrame":
         return read_table(self.layout.problems)
@@ -124,14 +124,30 @@ class Store:
         return StoreDataset(self, np.arange(len(self)) if split is None else self.rows(split, fold), rate)
 
     def _require(self, modality: Modality, rate: Rate) -> None:
+        _require_known("rate", rate, get_args(Rate))
         if modality not in self.info.streams:
             raise AffectflowError(f"The store has no {modality} stream, only {', '.join(self.info.streams)}.")
         if rate == "grid" and (modality == "text" or self.info.grid_step is None):
             raise AffectflowError(f"The store has no grid for {modality}.")
 
 
-def _allocate(steps: int, width: int) -> NDArray[np.float32]:
-    if steps * width * pa.float32().byte_width <= MAPPED_ABOVE_BYTES:
-        return np.empty((steps, width), np.float32)
-    with TemporaryFile() as file:
-        return np.memmap(file, np.float32, "w+", shape=(steps, width))
+def _join(chunks: Iterable[NDArray[np.float32]], shape: tuple[int, int]) -> NDArray[np.float32]:
+    size = math.prod(shape) * np.float32().nbytes
+    if size <= MAPPED_ABOVE_BYTES:
+        return np.concatenate([np.empty((0, shape[1]), np.float32), *chunks])
+    # Written first and mapped afterwards: a full disk kills a process that writes through a map.
+    try:
+        with TemporaryFile() as file:
+            file.writelines(chunk.data for chunk in chunks)
+            file.flush()
+            return np.memmap(file, np.float32, "r+", shape=shape)
+    except OSError as error:
+        raise AffectflowError(
+            f"Cannot unpack a stream into {gettempdir()}: {error.strerror or error}.\n"
+            f"Set TMPDIR to a folder with {size / 1e9:.1f} GB free."
+        ) from None
+
+
+def _require_known(noun: str, name: str, known: Collection[str]) -> None:
+    if name not in known:
+        raise AffectflowError(f"The store has no {noun} '{name}'. {suggestion(name, known)}")

@@ -1,3 +1,6 @@
+import errno
+from unittest.mock import Mock
+
 import numpy as np
 import pandas as pd
 import pyarrow.parquet as pq
@@ -108,3 +111,31 @@ def test_frames_left_from_other_rows_are_refused(folder):
     write_frames(folder / "features/sound.parquet", AUDIO, [("other", frames(1))])
     with pytest.raises(AffectflowError, match="other rows"):
         open_store(folder).stream("audio", "frames")
+
+
+@pytest.mark.parametrize(
+    ("read", "message"),
+    [
+        (lambda store: store.stream("audio", "frame"), "Did you mean 'frames'"),
+        (lambda store: store.dataset("dev"), "Known: test, train, valid"),
+        (lambda store: store.column("labels"), "Did you mean 'label'"),
+        (lambda store: store.to_pandas(["id", "labels"]), "Did you mean 'label'"),
+    ],
+)
+def test_a_misspelt_name_is_refused(folder, read, message):
+    with pytest.raises(AffectflowError, match=message):
+        read(open_store(folder))
+
+
+def test_a_row_group_with_no_step_is_mapped_too(folder, monkeypatch):
+    monkeypatch.setattr(reader, "MAPPED_ABOVE_BYTES", 0)
+    rows = ((f"{n:03}", frames(n if n == ROWS - 1 else 0)) for n in range(ROWS))
+    write_frames(folder / "features/sound.parquet", AUDIO, rows)
+    np.testing.assert_array_equal(open_store(folder).stream("audio", "frames").values, values(ROWS - 1))
+
+
+def test_a_full_temporary_folder_is_named(folder, monkeypatch):
+    monkeypatch.setattr(reader, "MAPPED_ABOVE_BYTES", 0)
+    monkeypatch.setattr(reader, "TemporaryFile", Mock(side_effect=OSError(errno.ENOSPC, "No space left")))
+    with pytest.raises(AffectflowError, match=r"No space left\.\nSet TMPDIR"):
+        open_store(folder).stream("audio")
