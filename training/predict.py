@@ -17,6 +17,9 @@ from affectflow.training import checkpoint
 from affectflow.training.data import Feed, Source
 from affectflow.training.evaluate import run_subsets
 
+# These say where an extractor finds its program, weights or input, which differs from machine to machine.
+LOCATING_OPTIONS = {"binary", "csv_dir", "model_dir", "revision"}
+
 
 @dataclass(frozen=True)
 class Prediction:
@@ -95,3 +98,9 @@ def _check_features(recipe: StoreInfo, info: StoreInfo) -> None:
                 f"The store's {modality} features ({given.extractor}) are not of the kind that the model "
                 f"was trained on ({trained.extractor})."
             )
+        for name in sorted(trained.options.keys() & given.options.keys() - LOCATING_OPTIONS):
+            if given.options[name] != trained.options[name]:
+                raise AffectflowError(
+                    f"The store's {modality} features were made with {name}: {given.options[name]}, "
+                    f"but the model's with {name}: {trained.options[name]}."
+                )

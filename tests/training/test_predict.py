@@ -90,3 +90,16 @@ def test_the_example_method_learns_and_predicts_once_allowed(tmp_path, monkeypat
     assert (tested.truth - tested.prediction).abs().mean() < 0.8
     served = [result.prediction for result in predict(tmp_path / "models", store, allow=[kind])]
     np.testing.assert_allclose(served[-32:], tested.prediction, atol=1e-5)
+
+
+def test_features_with_the_same_columns_but_other_options_are_refused(tmp_path):
+    def with_options(**options):
+        store = write_store(tmp_path / "store", make_rows(), modalities=["audio"])
+        audio = store.info.streams["audio"].model_copy(update={"options": options})
+        store.info = store.info.model_copy(update={"streams": {"audio": audio}})
+        return store
+
+    train_into(tmp_path, with_options(quirks=False, model_dir="here"), "late_fusion", {"epochs": 1})
+    assert predict(tmp_path / "models", with_options(quirks=False, model_dir="there"))
+    with pytest.raises(AffectflowError, match="quirks: True, but the model's with quirks: False"):
+        predict(tmp_path / "models", with_options(quirks=True, model_dir="here"))
