@@ -1,8 +1,9 @@
 """What a method is given. B counts rows, T steps, D columns and M the store's modalities."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, wraps
+from typing import Any, TypeVar, cast
 
 import numpy as np
 import torch
@@ -11,9 +12,11 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from affectflow.records import Modality
+from affectflow.training.precision import large_layers
 
 Rows = NDArray[np.int64]
 Flags = NDArray[np.bool_]
+Encode = TypeVar("Encode", bound=Callable[..., Any])
 
 
 @dataclass(frozen=True)
@@ -24,6 +27,8 @@ class Stream:
     """[B, T, D]; zero outside the mask."""
     mask: Tensor
     """[B, T]: false for padding, and for steps in which nothing was measured."""
+    encoded: dict[object, Any] = field(default_factory=dict, repr=False)
+    """See `shared_by_conditions`."""
 
     @staticmethod
     def join(streams: Sequence["Stream"]) -> "Stream":
@@ -46,6 +51,12 @@ class Stream:
         return (self.mask * torch.arange(1, self.mask.shape[1] + 1, device=self.mask.device)).amax(1)
 
     @cached_property
+    def hidden(self) -> "Stream":
+        """The same rows with no step."""
+        rows, _, columns = self.values.shape
+        return Stream(self.values.new_zeros(rows, 1, columns), self.mask.new_zeros(rows, 1))
+
+    @cached_property
     def _places(self) -> Tensor:
         return self.mask.flatten().nonzero().squeeze(1)
 
@@ -60,7 +71,10 @@ class Stream:
 
     def map(self, layer: Callable[[Tensor], Tensor]) -> "Stream":
         """Apply a layer to each valid step. Nothing is spent on padding."""
-        return self.unpack(layer(self.packed()))
+        steps = self.packed()
+        with large_layers(steps.device):
+            steps = layer(steps)
+        return self.unpack(steps.float())
 
     def with_values(self, values: Tensor) -> "Stream":
         """The same steps with other values [B, T, D']."""
@@ -101,8 +115,25 @@ class Tokens:
     """[W, L]"""
     owners: Tensor
     """[W]: the row of each window, counting only the rows that have text."""
-    encoded: dict[object, Tensor] = field(default_factory=dict)
-    """Each encoder's output during evaluation, so that all conditions share one pass."""
+    encoded: dict[object, Any] = field(default_factory=dict, repr=False)
+
+
+def shared_by_conditions(encode: Encode) -> Encode:
+    """Decorates a module's method of a stream or of tokens, which then runs once for all conditions.
+
+    Nothing is kept in training, where the weights change and dropout is on.
+    """
+
+    @wraps(encode)
+    def once(module: object, given: Stream | Tokens, *rest: Hashable) -> Any:
+        if not torch.is_inference_mode_enabled():
+            return encode(module, given, *rest)
+        key = (encode, module, *rest)
+        if key not in given.encoded:
+            given.encoded[key] = encode(module, given, *rest)
+        return given.encoded[key]
+
+    return cast(Encode, once)
 
 
 @dataclass(frozen=True)
@@ -120,6 +151,16 @@ class Batch:
     def present(self) -> Tensor:
         """[B, M]"""
         return torch.stack([stream.present for stream in self.streams.values()], 1)
+
+    def only(self, keep: Flags) -> "Batch":
+        """With just the modalities [M]. It is a copy, so a method may change it in place."""
+        streams, tokens = {}, None
+        for (modality, stream), kept in zip(self.streams.items(), keep, strict=True):
+            shown = stream if kept else stream.hidden
+            streams[modality] = Stream(shown.values.clone(), shown.mask.clone(), shown.encoded)
+            if kept and modality == "text":
+                tokens = self.tokens
+        return Batch(streams, tokens)
 
 
 @dataclass(frozen=True)

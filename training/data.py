@@ -39,7 +39,9 @@ class _Table:
     def __init__(self, ragged: Ragged, device: torch.device) -> None:
         self._valid, self._offsets = ragged.valid, ragged.offsets
         self.lengths = np.diff(ragged.offsets)
-        self.has_steps = np.diff(np.concatenate([[0], ragged.valid.cumsum()])[ragged.offsets]) > 0
+        self.has_steps = self.lengths > 0
+        filled = np.flatnonzero(self.lengths)
+        self.has_steps[filled] = np.logical_or.reduceat(ragged.valid, ragged.offsets[filled])
         self._values = torch.from_numpy(ragged.values)
         free = torch.cuda.mem_get_info(device)[0] if device.type == "cuda" else 0
         if ragged.values.nbytes < ON_DEVICE_SHARE * free:
@@ -154,10 +156,6 @@ class Feed:
 
     def __len__(self) -> int:
         return len(self.rows)
-
-    def lengths(self, keep: Flags) -> Rows:
-        """[rows, M], where `keep` is [M] or [rows, M]."""
-        return self.source.lengths(self.rows, self._allowed & keep)
 
     def passes(self, places: Rows, keep: Flags, budget: int) -> list[Rows]:
         """`places` in parts that fit in memory. `keep` is [M] or [places, M]; `budget` is padded steps."""

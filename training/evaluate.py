@@ -28,18 +28,19 @@ def run_subsets(
     model.eval()
     outputs = np.tile(np.array(model.spec.labels.prior, np.float32), (len(keeps), len(feed), 1))
     is_text = np.array([modality == "text" for modality in feed.source.modalities])
-    shows = np.array([feed.lengths(keep).any(1) for keep in keeps])
-    # Subsets with text share their batches, so the text model runs once. The others are batched with no
-    # regard to text, so that not even their rounding depends on it.
+    # Subsets with text share their batches, and so their encoders' work. The others are served from the
+    # grid, and batched with no regard to text, so that not even their rounding depends on it.
     for with_text in (True, False):
         numbers = np.flatnonzero((keeps & is_text).any(1) == with_text)
-        for group in feed.passes(np.arange(len(feed)), with_text | ~is_text, model.steps_per_pass):
+        if not len(numbers):
+            continue
+        needed = keeps[numbers].any(0)
+        for places in feed.passes(np.arange(len(feed)), needed, model.steps_per_pass):
+            whole = feed.batch(places, needed, erasure)
             for number in numbers:
-                if len(places := group[shows[number, group]]):
-                    batch = feed.batch(places, keeps[number], erasure)
-                    outputs[number, places] = (forward or model)(batch).cpu().numpy()
-    if feed.source.tokens:
-        feed.source.tokens.forget()
+                if (shows := whole.present.cpu().numpy()[:, keeps[number]].any(1)).any():
+                    results = (forward or model)(whole.only(keeps[number]))
+                    outputs[number, places[shows]] = results.cpu().numpy()[shows]
     if not np.isfinite(outputs).all():
         raise AffectflowError(
             "The model's output is not finite. Lower its learning rate, or check the features."

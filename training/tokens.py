@@ -17,7 +17,6 @@ class TokenTable:
     def __init__(self, model: Pretrained, texts: Sequence[Sequence[str]], device: torch.device) -> None:
         self._pieces, self._device = WordPieces(model), device
         self._windows = [_with_words(self._pieces.windows(words)) if words else [] for words in texts]
-        self._latest: tuple[object, Tokens] | None = None
 
     def vocabulary(self, rows: Rows) -> tuple[int, ...]:
         """The pieces that training on these rows can meet."""
@@ -25,22 +24,7 @@ class TokenTable:
         return tuple(np.unique(np.concatenate([[self._pieces.unknown_id], *used])).tolist())
 
     def tokens(self, rows: Rows, erased: Flags) -> Tokens:
-        """`erased` [rows, words] marks the words whose pieces become the unknown token.
-
-        Asked twice running during evaluation, it gives the same object, and so its encoding.
-        """
-        if not torch.is_inference_mode_enabled():
-            return self._build(rows, erased)
-        key = (rows.tobytes(), erased.tobytes())
-        if self._latest is None or self._latest[0] != key:
-            self._latest = (key, self._build(rows, erased))
-        return self._latest[1]
-
-    def forget(self) -> None:
-        """Drop the remembered encoding, which holds only until the weights change."""
-        self._latest = None
-
-    def _build(self, rows: Rows, erased: Flags) -> Tokens:
+        """`erased` [rows, words] marks the words whose pieces become the unknown token."""
         windows = [(owner, ids, words) for owner, row in enumerate(rows) for ids, words in self._windows[row]]
         lengths = np.array([len(ids) for _, ids, _ in windows])
         padded = np.full((len(windows), lengths.max()), self._pieces.padding_id)

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from affectflow.hub import fetch
 from affectflow.records import Target
+from affectflow.store import reader
 from affectflow.training import data
 from affectflow.training.lengths import similar_lengths, within_budget
 from affectflow.training.masks import Erasure
@@ -113,3 +114,20 @@ def test_groups_hold_every_row_once_and_keep_to_the_budget(lengths):
         sorted(row for group in similar_lengths(lengths, CPU) for row in group)
         == np.flatnonzero(lengths).tolist()
     )
+
+
+def test_training_reads_a_mapped_stream_in_place(score_store, monkeypatch):
+    expected = Untrained(score_store, "late_fusion").batch("avt", "av")["audio"].values
+    monkeypatch.setattr(reader, "MAPPED_ABOVE_BYTES", 0)
+    assert torch.equal(Untrained(score_store, "late_fusion").batch("avt", "av")["audio"].values, expected)
+    stream = score_store.stream("audio")
+    table = data._Table(stream, CPU)
+    stream.values[0] = 7
+    assert (table.read(np.zeros(1, int), np.zeros(1, int)) == 7).all()
+
+
+@given(st.lists(st.lists(st.booleans(), max_size=3), min_size=1, max_size=6))
+def test_a_row_has_a_modality_if_any_of_its_steps_is_valid(flags):
+    valid = np.array([flag for row in flags for flag in row], bool)
+    ragged = reader.Ragged(np.zeros((len(valid), 1), np.float32), valid, np.cumsum([0, *map(len, flags)]))
+    assert data._Table(ragged, CPU).has_steps.tolist() == list(map(any, flags))

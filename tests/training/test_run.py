@@ -8,6 +8,7 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
+from affectflow import device
 from affectflow.errors import AffectflowError
 from affectflow.options import parse_options
 from affectflow.records import MODALITIES, Target
@@ -139,7 +140,7 @@ def test_an_interrupted_run_resumes_and_gives_the_same_results(tmp_path, monkeyp
 def test_bfloat16_is_for_training_on_hardware_that_has_it(
     score_store, tmp_path, monkeypatch, hardware, precision, used
 ):
-    monkeypatch.setattr(experiment, "has_fast_bfloat16", lambda _: hardware)
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx2": True, "avx512_bf16": hardware})
     types = []
 
     def record(module, _, output):
@@ -150,6 +151,40 @@ def test_bfloat16_is_for_training_on_hardware_that_has_it(
         train_into(tmp_path, score_store, "self_mm", QUICK, precision=precision)
     assert (types[0], types[-1]) == (used, torch.float32)
     assert ("bfloat16" in notes(tmp_path)["precision"]) == (used == torch.bfloat16)
+
+
+@pytest.mark.skipif(not torch.backends.mkl.is_available(), reason="oneDNN replaces MKL only")
+def test_a_cpu_without_bfloat16_trains_through_onednn_to_the_same_model(score_store, tmp_path, monkeypatch):
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx2": True})
+    converted = spy(monkeypatch, torch.Tensor, "to_mkldnn")
+    plain = train_into(tmp_path / "plain", score_store, "self_mm", QUICK)
+    assert not converted
+    monkeypatch.setattr(device, "ONEDNN_ABOVE", 0)
+    fast = train_into(tmp_path / "fast", score_store, "self_mm", QUICK)
+    assert any(steps.requires_grad for (steps,) in converted)
+    np.testing.assert_allclose(fast.prediction, plain.prediction, atol=1e-4)
+
+
+def test_a_method_that_changes_its_batch_in_place_spoils_no_other_condition(
+    score_store, tmp_path, monkeypatch
+):
+    expected = train_into(tmp_path / "tidy", score_store, "late_fusion", QUICK)
+    forward = LateFusion.forward
+
+    def untidy(self, batch):
+        outputs = forward(self, batch)
+        if not self.training:
+            batch["audio"].values.add_(1)
+        return outputs
+
+    monkeypatch.setattr(LateFusion, "forward", untidy)
+    assert train_into(tmp_path, score_store, "late_fusion", QUICK).equals(expected)
+
+
+def test_a_misspelt_device_is_refused(score_store, tmp_path, monkeypatch):
+    monkeypatch.setenv("AFFECTFLOW_DEVICE", "gpu")
+    with pytest.raises(AffectflowError, match="Give cpu, cuda"):
+        train_into(tmp_path, score_store, "late_fusion")
 
 
 def test_modality_dropout_and_fixed_damage_reach_the_training_rows(score_store, tmp_path, monkeypatch):

@@ -11,7 +11,7 @@ from pydantic import Field, NonNegativeFloat, PositiveInt
 from torch import Tensor, nn
 
 from affectflow.records import Modality
-from affectflow.training.batch import Batch, Flags, Lesson, Stream
+from affectflow.training.batch import Batch, Flags, Lesson, Stream, shared_by_conditions
 from affectflow.training.masks import damage_rows
 from affectflow.training.method import (
     Criterion,
@@ -80,6 +80,12 @@ class Encoded:
         """Flags per modality [B, M] as flags per step [B, T]."""
         return flags.repeat_interleave(torch.tensor(self.sizes, device=flags.device), 1)
 
+    def of_rows(self, rows: Tensor) -> "Encoded":
+        """With no valid step outside these rows [B]."""
+        mask = self.inputs.mask & rows[:, None]
+        inputs, states = (Stream(s.values * mask[..., None], mask) for s in (self.inputs, self.states))
+        return Encoded(inputs, states, self.sizes)
+
     def parts(self) -> list[Stream]:
         """Z, modality by modality."""
         pairs = zip(
@@ -118,14 +124,15 @@ class Trunk(nn.Module):
         )
         self.encoder = block(self.width, options)
 
-    def common(self, modality: Modality, stream: Stream) -> Stream:
+    @shared_by_conditions
+    def common(self, stream: Stream, modality: Modality) -> Stream:
         """C for one modality."""
         encoded = self.blocks[modality](stream.or_zeros(ABSENT_SLOTS).map(self.project[modality]))
         matrices = [matrix for pair, matrix in self.shared.named_children() if modality in pair.split("_")]
         return encoded.map(lambda steps: torch.cat([matrix(steps) for matrix in matrices], 1))
 
     def forward(self, batch: Batch) -> Encoded:
-        parts = [self.common(*item) for item in batch.streams.items()]
+        parts = [self.common(stream, modality) for modality, stream in batch.streams.items()]
         inputs = Stream.join(parts)
         if self.tagged:
             tag = tags(batch)[:, None].expand(-1, inputs.mask.shape[1], -1)

@@ -14,9 +14,10 @@ from pydantic import Field, NonNegativeFloat, PositiveInt
 from torch import Tensor, nn
 
 from affectflow.records import Modality
-from affectflow.training.batch import Batch, Lesson, Stream
+from affectflow.training.batch import Batch, Lesson, Stream, shared_by_conditions
 from affectflow.training.method import Dropout, Group, Losses, Method, MethodOptions, Phase, Update
 from affectflow.training.nn.attention import Transformer
+from affectflow.training.nn.dropout import BulkDropout
 from affectflow.training.nn.encoders import Named, mlp
 from affectflow.training.nn.losses import step_divergence
 from affectflow.training.settings import Share
@@ -32,7 +33,7 @@ class Translator(nn.Module):
         super().__init__()
         width = options.width
         self.embed = nn.Sequential(
-            nn.Linear(source, width), nn.ReLU(), nn.Dropout(options.translator_dropout)
+            nn.Linear(source, width), nn.ReLU(), BulkDropout(options.translator_dropout)
         )
         self.transformer = Transformer(width, HEADS, options.layers)
         self.output = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, target))
@@ -79,19 +80,17 @@ class CTFN(Method):
 
     def forward(self, batch: Batch) -> Tensor:
         streams = _same_length(batch)
-        depth = self.options.layers // 2 + 1 if self.options.tap == "middle" else None
-        fused = []
-        for source in streams:
-            stream = self._own_or_translated(source, streams)
-            states = [
-                self.translator(source, target).states(stream, depth)
-                for target in streams
-                if target != source
-            ]
-            joined = Stream.join(states).compact()
-            convolved = self.convolutions[source](joined.values.transpose(1, 2)).transpose(1, 2)
-            fused.append(joined.with_values(convolved.relu()).mean())
+        fused = [self._fuse(self._own_or_translated(source, streams), source) for source in streams]
         return self.head(torch.cat(fused, 1))
+
+    @shared_by_conditions
+    def _fuse(self, stream: Stream, source: Modality) -> Tensor:
+        """[B, width], from the states of all translators that read this modality."""
+        depth = self.options.layers // 2 + 1 if self.options.tap == "middle" else None
+        targets = [target for target in self.spec.modalities if target != source]
+        joined = Stream.join([self.translator(source, t).states(stream, depth) for t in targets]).compact()
+        convolved = self.convolutions[source](joined.values.transpose(1, 2)).transpose(1, 2)
+        return joined.with_values(convolved.relu()).mean()
 
     def _own_or_translated(self, target: Modality, streams: dict[Modality, Stream]) -> Stream:
         """Where the modality is absent, the mean of its translations from those that are present."""

@@ -13,7 +13,7 @@ from pydantic import PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
 from affectflow.records import Modality
-from affectflow.training.batch import Batch, Flags, Lesson
+from affectflow.training.batch import Batch, Flags, Lesson, Stream, shared_by_conditions
 from affectflow.training.masks import choose_subsets
 from affectflow.training.method import (
     Criterion,
@@ -71,7 +71,11 @@ class Embeddings(nn.Module):
 
     def forward(self, batch: Batch) -> Tensor:
         """h [B, sum of the widths]"""
-        return torch.cat([self.encoders[m](batch[m].or_zeros(ABSENT_STEPS)) for m in self.widths], 1)
+        return torch.cat([self._encode(batch[modality], modality) for modality in self.widths], 1)
+
+    @shared_by_conditions
+    def _encode(self, stream: Stream, modality: Modality) -> Tensor:
+        return self.encoders[modality](stream.or_zeros(ABSENT_STEPS))
 
     def columns(self, flags: Tensor) -> Tensor:
         """Flags per modality [B, M] as flags per column of h."""

@@ -25,7 +25,6 @@ from affectflow.training.methods.common_space import (
 from affectflow.training.nn.cascade import Autoencoder, Cascade
 from affectflow.training.nn.encoders import Named
 from affectflow.training.nn.losses import POLARITIES, as_classes, task_loss
-from affectflow.training.precision import large_layers
 from affectflow.training.spec import Spec
 
 BRANCHES = ("transformer", "autoencoder", "cascade")
@@ -93,16 +92,15 @@ class EMMR(CommonSpace):
         self.judges = Named((branch, Judges(options, spec)) for branch in BRANCHES)
         self.branch_score = nn.Linear(width, 1, bias=False)
 
-    def consult(self, encoded: Encoded, present: Tensor) -> tuple[list[Stream], list[Verdicts]]:
-        """Each branch's reconstruction, and its verdicts on the recovered input."""
-        steps = encoded.inputs.packed()
-        with large_layers(steps.device):
-            others = [self.autoencoder(steps), self.cascade(steps)[0]]
-        reconstructions = [self.decoder(encoded.states), *(encoded.inputs.unpack(r.float()) for r in others)]
-        return reconstructions, [
-            self.judges[branch](recover(encoded, reconstruction, present), encoded)
-            for branch, reconstruction in zip(BRANCHES, reconstructions, strict=True)
-        ]
+    def consult(self, branch: str, encoded: Encoded, present: Tensor) -> tuple[Stream, Verdicts]:
+        """A branch's reconstruction, and its verdicts on the recovered input."""
+        if branch == "transformer":
+            reconstruction = self.decoder(encoded.states)
+        elif branch == "autoencoder":
+            reconstruction = encoded.inputs.map(self.autoencoder)
+        else:
+            reconstruction = encoded.inputs.map(lambda steps: self.cascade(steps)[0])
+        return reconstruction, self.judges[branch](recover(encoded, reconstruction, present), encoded)
 
     def is_key(self, verdicts: Verdicts, backbone: Tensor, present: Tensor) -> Tensor:
         """[B]: whether the recovered input gets another label than what is present."""
@@ -120,23 +118,23 @@ class EMMR(CommonSpace):
         branches = torch.stack(mixes, 1).tanh()
         return (self.branch_score(branches).softmax(1) * branches).sum(1)
 
-    def _route(
-        self, backbone: Tensor, verdicts: Sequence[Verdicts], present: Tensor
-    ) -> tuple[Tensor, Tensor]:
-        key = self.is_key(verdicts[0], backbone, present)
-        return self.head(self.ensemble(verdicts)).where(key[:, None], backbone), key
-
     def forward(self, batch: Batch) -> Tensor:
-        encoded = self.trunk(batch)
+        """A branch reads just the rows whose output it can change."""
+        encoded, present = self.trunk(batch), batch.present
         backbone = self.head(self.pool(encoded.states))
-        if batch.present.all():
+        if present.all():
             return backbone
-        return self._route(backbone, self.consult(encoded, batch.present)[1], batch.present)[0]
+        first = self.consult(BRANCHES[0], encoded.of_rows(~present.all(1)), present)[1]
+        key = self.is_key(first, backbone, present)
+        others = [self.consult(branch, encoded.of_rows(key), present)[1] for branch in BRANCHES[1:]]
+        return self.head(self.ensemble([first, *others])).where(key[:, None], backbone)
 
     def student_losses(self, lesson: Lesson) -> Losses:
         encoded, present = self.trunk(lesson.batch), lesson.batch.present
-        reconstructions, verdicts = self.consult(encoded, present)
-        outputs, key = self._route(self.head(self.pool(encoded.states)), verdicts, present)
+        reconstructions, verdicts = zip(*(self.consult(b, encoded, present) for b in BRANCHES), strict=True)
+        backbone = self.head(self.pool(encoded.states))
+        key = self.is_key(verdicts[0], backbone, present)
+        outputs = self.head(self.ensemble(verdicts)).where(key[:, None], backbone)
         lesson.logged["key_share"] = key.float().mean()
         logits = torch.cat([v.logits for v in verdicts], 1)
         classes = as_classes(lesson.labels).repeat_interleave(logits.shape[1])

@@ -10,9 +10,11 @@ from torch.utils.checkpoint import checkpoint
 
 from affectflow.training.batch import Rows, Stream
 from affectflow.training.lengths import similar_lengths
+from affectflow.training.nn.dropout import BulkDropout, bulk_dropout
 from affectflow.training.precision import large_layers
 
 RECOMPUTED_ABOVE = 1 << 24  # attention weights; more are computed again for the gradient and not kept
+FLOAT32_UP_TO = 128  # keys; with so few, a CPU attends up to six times faster than in bfloat16
 
 
 class Attention:
@@ -49,12 +51,27 @@ class Attention:
             if torch.is_grad_enabled() and heads * len(parts[0]) * mask.shape[-1] > RECOMPUTED_ABOVE:
                 # With dropout the weights are formed in full, so a long row goes a few queries at a time.
                 size = max(1, RECOMPUTED_ABOVE // (heads * mask.numel()))
-                attend = partial(checkpoint, scaled_dot_product_attention, use_reentrant=False)
+                attend = partial(checkpoint, _weigh, use_reentrant=False)
                 mixed = torch.cat([attend(some, k, v, mask, dropout) for some in q.split(size, 2)], 2)
             else:
-                mixed = scaled_dot_product_attention(q, k, v, mask, dropout)
+                mixed = _weigh(q, k, v, mask, dropout)
             results.append(mixed.transpose(1, 2).reshape(len(parts[0]), -1))
         return torch.cat(results).index_select(0, self._results)
+
+
+def _weigh(q: Tensor, k: Tensor, v: Tensor, mask: Tensor, dropout: float) -> Tensor:
+    """Scaled dot-product attention. Each tensor is [rows, heads, steps, width]."""
+    if not q.is_cpu:
+        return scaled_dot_product_attention(q, k, v, mask, dropout)
+    dtype = q.dtype
+    if dtype == torch.bfloat16 and k.shape[2] <= FLOAT32_UP_TO:
+        q, k, v = q.float(), k.float(), v.float()
+    with torch.autocast("cpu", enabled=False):
+        if not dropout:
+            return scaled_dot_product_attention(q, k, v, mask).to(dtype)
+        # Torch has no fused CPU kernel with dropout, and its fallback draws slowly.
+        scores = (q * q.shape[3] ** -0.5 @ k.mT).add_(mask.to(q.dtype).log())
+        return (bulk_dropout(scores.softmax(3), dropout) @ v).to(dtype)
 
 
 def _padded_places(counts: Rows, groups: list[Rows]) -> tuple[Rows, list[np.ndarray]]:
@@ -75,9 +92,9 @@ class _Layer(nn.Module):
         super().__init__()
         self.heads, self.attention_dropout, self.norm_first = heads, attention_dropout, norm_first
         self.query, self.key_value = nn.Linear(width, width), nn.Linear(width, 2 * width)
-        self.mix = nn.Sequential(nn.Linear(width, width), nn.Dropout(dropout))
+        self.mix = nn.Sequential(nn.Linear(width, width), BulkDropout(dropout))
         self.feed_forward = nn.Sequential(
-            nn.Linear(width, 4 * width), nn.ReLU(), nn.Linear(4 * width, width), nn.Dropout(dropout)
+            nn.Linear(width, 4 * width), nn.ReLU(), nn.Linear(4 * width, width), BulkDropout(dropout)
         )
         self.first_norm, self.second_norm = nn.LayerNorm(width), nn.LayerNorm(width)
 

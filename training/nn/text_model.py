@@ -9,10 +9,11 @@ from torch import Tensor, nn
 from torch.nn.functional import embedding
 
 from affectflow.hub import fetch
-from affectflow.training.batch import Batch, Stream, Tokens
+from affectflow.training.batch import Batch, Stream, Tokens, shared_by_conditions
 from affectflow.training.lengths import within_budget
 from affectflow.training.method import Group
 from affectflow.training.nn.attention import Attention
+from affectflow.training.nn.dropout import BulkDropout
 from affectflow.training.precision import large_layers
 from affectflow.training.spec import TextSource
 
@@ -65,6 +66,9 @@ class TextModel(nn.Module):
         if self._is_bert:
             self.model.pooler = None
         self.model.set_input_embeddings(_TunedRows(self.model.get_input_embeddings(), vocabulary))
+        for name, module in list(self.model.named_modules()):
+            if type(module) is nn.Dropout:
+                self.model.set_submodule(name, BulkDropout(module.p))
 
     def groups(self, learning_rate: float, weight_decay: float) -> list[Group]:
         """Biases and normalisation layers do not decay."""
@@ -79,15 +83,15 @@ class TextModel(nn.Module):
         vectors = torch.zeros(len(present), self.width, device=present.device)
         if tokens is None:
             return vectors
-        windows = tokens.encoded.get(self)
-        if windows is None:
-            with large_layers(present.device):
-                windows = (self._packed(tokens) if self._is_bert else self._padded(tokens)).float()
-            if torch.is_inference_mode_enabled():
-                tokens.encoded[self] = windows
         rows, sizes = present.nonzero()[tokens.owners, 0], tokens.mask.sum(1).float()
         shares = sizes / sizes.new_zeros(len(present)).index_add(0, rows, sizes)[rows]
-        return vectors.index_add(0, rows, windows * shares[:, None])
+        return vectors.index_add(0, rows, self._encode(tokens) * shares[:, None])
+
+    @shared_by_conditions
+    def _encode(self, tokens: Tokens) -> Tensor:
+        """[windows, width]"""
+        with large_layers(tokens.ids.device):
+            return (self._packed(tokens) if self._is_bert else self._padded(tokens)).float()
 
     def _packed(self, tokens: Tokens) -> Tensor:
         """BERT's own layers on the real pieces alone, and its last layer on just those that are read."""

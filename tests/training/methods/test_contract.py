@@ -11,6 +11,7 @@ from safetensors.torch import load_file
 from affectflow.errors import AffectflowError
 from affectflow.records import MODALITIES
 from affectflow.training.batch import Batch
+from affectflow.training.evaluate import run_subsets
 from affectflow.training.method import Teacher
 from affectflow.training.predict import predict
 from affectflow.training.registry import METHODS
@@ -119,6 +120,16 @@ def test_a_row_s_output_depends_on_neither_padding_nor_other_rows_nor_repetition
     assert_close(untrained.model(padded), together)
     alone = [untrained.model(untrained.lesson(name, places=[n]).batch) for n, name in enumerate(conditions)]
     assert_close(torch.cat(alone), together)
+
+
+def test_conditions_that_share_their_work_give_what_each_gives_alone(kind, tmp_path, text_model):
+    store = write_store(tmp_path, with_gaps(make_rows((16, 2, 2))), text_model=text_model)
+    untrained = Untrained(store, kind)
+    feed, keeps = untrained.train.feed, untrained.keep(*CONDITIONS)
+    for keep, shared in zip(keeps, run_subsets(untrained.model, feed, keeps), strict=True):
+        batch = feed.batch(np.arange(len(feed)), keep)
+        prior = untrained.model.spec.labels.prior[0]
+        assert_close(torch.tensor(shared), untrained.model(batch).where(batch.present.any(1, True), prior))
 
 
 def test_one_row_of_one_word_trains_in_every_phase(kind, class_store):

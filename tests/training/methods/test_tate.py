@@ -30,9 +30,9 @@ def test_the_tag_alone_changes_the_output(score_store, monkeypatch):
 def test_a_shared_matrix_moves_its_two_modalities_and_not_the_third(score_store):
     untrained = Untrained(score_store, "tate")
     trunk, streams = untrained.model.trunk, untrained.batch("avt").streams
-    before = {modality: trunk.common(modality, stream).values for modality, stream in streams.items()}
+    before = {modality: trunk.common(stream, modality).values for modality, stream in streams.items()}
     disturb(trunk.shared["audio_vision"])
-    same = {m: torch.equal(trunk.common(m, stream).values, before[m]) for m, stream in streams.items()}
+    same = {m: torch.equal(trunk.common(stream, m).values, before[m]) for m, stream in streams.items()}
     assert same == {"text": True, "audio": False, "vision": False}
 
 
@@ -119,6 +119,18 @@ def test_a_mixed_batch_is_routed_row_by_row_and_every_head_learns(class_store):
 def test_a_zero_branch_score_weighs_the_branches_equally(class_store):
     untrained = Untrained(class_store, "emmr")
     model, batch = untrained.model, untrained.batch("av")
-    verdicts = model.consult(model.trunk(batch), batch.present)[1]
+    verdicts = [model.consult(branch, model.trunk(batch), batch.present)[1] for branch in BRANCHES]
     zero(model.branch_score)
     torch.testing.assert_close(model.ensemble(verdicts), sum(model.ensemble([v]) for v in verdicts) / 3)
+
+
+def test_emmr_predicts_what_it_was_trained_to_though_it_consults_fewer_rows(class_store):
+    untrained = Untrained(class_store, "emmr")
+    untrained.last_phase()
+    force_labels(untrained.model, [0, 1, 2, 1])
+    lesson = untrained.lesson(*CONDITIONS)
+    trained = untrained.model.student_losses(lesson)["task"]
+    assert 0 < lesson.logged["key_share"] < 1
+    torch.testing.assert_close(
+        torch.nn.functional.cross_entropy(untrained.model(lesson.batch), lesson.labels), trained
+    )

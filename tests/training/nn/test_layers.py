@@ -8,10 +8,12 @@ from torch import nn
 from affectflow import device
 from affectflow.hub import fetch
 from affectflow.training.batch import Batch, Stream
-from affectflow.training.nn import attention
+from affectflow.training.nn import attention, dropout
 from affectflow.training.nn.attention import Transformer
+from affectflow.training.nn.dropout import bulk_dropout
 from affectflow.training.nn.encoders import Bidirectional, Recurrent, TextCnn
 from affectflow.training.nn.text_model import TextModel
+from affectflow.training.precision import reduced_precision
 from affectflow.training.spec import TextSource
 from affectflow.training.tokens import TokenTable
 from affectflow.wordpieces import WordPieces
@@ -45,8 +47,30 @@ def test_the_transformer_equals_torch_s():
         )
 
 
+@pytest.mark.parametrize("chance", [0.1, 0.5])
+def test_dropout_drops_its_share_independently_keeps_the_mean_and_follows_the_seed(chance):
+    ones = torch.ones(999, 1001, requires_grad=True)
+    first, second = bulk_dropout(ones, chance), bulk_dropout(ones, chance)
+    assert first.unique().tolist() == pytest.approx([0, 1 / (1 - chance)])
+    assert (first == 0).float().mean() == pytest.approx(chance, abs=0.002)
+    for pair in ((first, second), (first[:, 1:], first[:, :-1])):
+        assert (sum(pair) == 0).float().mean() == pytest.approx(chance**2, abs=0.002)
+    assert torch.equal(torch.autograd.grad(first.sum(), ones)[0], first)
+    torch.manual_seed(0)
+    assert torch.equal(bulk_dropout(ones, chance), first)
+
+
+@pytest.mark.parametrize(("reduced", "tolerance"), [(False, 1e-5), (True, 0.05)])
+def test_attention_with_a_vanishing_dropout_equals_torch_s_fused_one(reduced, tolerance):
+    transformer, stream = Transformer(8, 2, attention_dropout=1e-12), random_stream(LENGTHS, 8)
+    with reduced_precision(reduced):
+        dropped = transformer(stream).values
+    torch.testing.assert_close(dropped, transformer.eval()(stream).values, atol=tolerance, rtol=0)
+
+
 def test_recomputed_attention_drops_the_same_weights_in_both_passes(monkeypatch):
     monkeypatch.setattr(attention, "RECOMPUTED_ABOVE", 0)
+    monkeypatch.setattr(dropout, "BULK_ABOVE", 0)
     attend = attention.Attention(np.array([3]), np.array([3]), torch.device("cpu"))
 
     def seeded(steps):
