@@ -5,11 +5,12 @@ import pytest
 from sklearn.metrics import f1_score
 
 from affectflow import open_store
+from affectflow.pipeline.export import export_pickle
 from affectflow.records import MODALITIES
 from affectflow.store.tables import read_table
 from tests.builders import corpora
 from tests.builders.corpora_features import csd_folder, mmsa_content, write_pickle
-from tests.builders.store import write_text_model
+from tests.builders.store import make_rows, write_store, write_text_model
 from tests.builders.workspace import affectflow, make_workspace, set_params
 
 # Per corpus: how to build it, its options, and its rows in all and in the test parts.
@@ -107,6 +108,22 @@ def test_published_features_become_a_trained_model_and_survive_an_export(tmp_pat
     assert (before.ids, before.column("words")) == (after.ids, after.column("words"))
     for modality in MODALITIES:
         np.testing.assert_array_equal(before.stream(modality).values, after.stream(modality).values)
+
+
+@pytest.mark.long
+def test_an_exported_row_with_no_words_is_trained_on_and_tested_with_its_audio(tmp_path):
+    rows = make_rows()
+    rows[1], rows[-1] = rows[1].without("text"), rows[-1].without("text")
+    export_pickle(write_store(tmp_path / "store", rows), tmp_path / "out.pkl")
+    arguments = ["--corpus", f"mmsa_pickle={tmp_path / 'out.pkl'}", "--method", "late_fusion"]
+    workspace = make_workspace(tmp_path / "ws", *arguments, params=QUICK_METHOD)
+    affectflow(workspace, "run")
+    audio = open_store(workspace / "data" / "mmsa_pickle").stream("audio")
+    np.testing.assert_array_equal(audio[1].values, rows[1].steps["audio", "grid"].values)
+    predictions = read_table(workspace / "results/mmsa_pickle/late_fusion/predictions.parquet")
+    wordless = predictions[predictions.id == rows[-1].id].set_index("condition").prediction
+    assert wordless["avt"] == pytest.approx(wordless["av"])
+    assert wordless["av"] != wordless["v"]
 
 
 @pytest.mark.long
