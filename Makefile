@@ -13,8 +13,10 @@ setup: .venv/installed
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev]"
 	touch $@
 
+# DVC refuses a dvc.lock that git ignores. Without one, its run cache still spares every stage.
 demo: setup
 	$(BIN)/affectflow run
+	@git clean --quiet --force -- dvc.lock
 
 test: setup
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile

@@ -1,4 +1,4 @@
-# max_missing is the share of rows whose media may be absent or unreadable.
+# split: standard, or grouped for folds. max_missing: the share of rows that may lack media.
 corpora:
   demo:
     reader: table
@@ -89,6 +89,7 @@ methods:
     dropout: 0.2
 
 # streams: words, or frames for each extractor's own rate.
+# protocols: P1 leaves modalities out of all test rows, P2 and P3 out of some, and P4 erases steps.
 train:
   seeds: [0]
   streams: words

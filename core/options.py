@@ -10,6 +10,12 @@ from affectflow.errors import AffectflowError
 
 M = TypeVar("M", bound=BaseModel)
 
+# By pydantic's error type. Its own words for these name Python's types and ours.
+SHAPES = {
+    **dict.fromkeys(["tuple_type", "list_type"], "a list in square brackets"),
+    **dict.fromkeys(["dict_type", "model_type"], "`key: value` entries"),
+}
+
 
 class Options(BaseModel):
     """A frozen set of options in which an unknown key is an error."""
@@ -19,9 +25,9 @@ class Options(BaseModel):
 
 def suggestion(word: str, known: Iterable[str]) -> str:
     """A sentence that offers the nearest known name, or else all of them."""
-    names = sorted(known)
+    names = {name.lower(): name for name in sorted(known)}
     close = get_close_matches(word.lower(), names, n=1)
-    return f"Did you mean '{close[0]}'?" if close else f"Known: {', '.join(names) or 'none'}."
+    return f"Did you mean '{names[close[0]]}'?" if close else f"Known: {', '.join(names.values()) or 'none'}."
 
 
 def parse_options(model: type[M], values: Any, where: str) -> M:
@@ -39,7 +45,8 @@ def parse_options(model: type[M], values: Any, where: str) -> M:
             elif item["type"] == "value_error":
                 cause = str(item["ctx"]["error"])
             else:
-                cause = f"{item['msg']}, not {item['input']!r}."
+                wanted = f"Input should be {SHAPES[item['type']]}" if item["type"] in SHAPES else item["msg"]
+                cause = f"{wanted}, not {'empty' if item['input'] is None else repr(item['input'])}."
             lines.append(f"{place}: {cause}" if place else cause)
         raise AffectflowError("\n".join(lines)) from None
 

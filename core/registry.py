@@ -24,14 +24,18 @@ class Registry(Generic[T]):
         if ":" in name:
             return name
         if name not in self._members:
-            raise AffectflowError(f"Unknown {self._noun} '{name}'. {suggestion(name, self._members)}")
+            hint = "Name your own as module:Class." if "." in name[:-1] else suggestion(name, self._members)
+            raise AffectflowError(f"Unknown {self._noun} '{name}'. {hint}")
         return self._members[name]
 
     def load(self, name: str) -> type[T]:
         try:
             found = _import(self.target(name))
         except (ImportError, AttributeError, SyntaxError) as error:
-            raise AffectflowError(f"Cannot load the {self._noun} '{name}': {error}") from None
+            module = name.partition(":")[0]
+            absent = isinstance(error, ModuleNotFoundError) and error.name == module
+            hint = f". Put {module}.py in the workspace." if absent else ""
+            raise AffectflowError(f"Cannot load the {self._noun} '{name}': {error}{hint}") from None
         if not (isinstance(found, type) and issubclass(found, _import(self._base))):
             raise AffectflowError(f"The {self._noun} '{name}' must be a subclass of {self._base}.")
         return cast(type[T], found)

@@ -7,7 +7,7 @@ rewrites the files of the repository that it runs in, so an interruption there c
 import shutil
 import subprocess
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -17,12 +17,13 @@ from uuid import uuid4
 from ruamel.yaml import YAML, YAMLError
 
 from affectflow.errors import AffectflowError
-from affectflow.options import suggestion
+from affectflow.files import atomic_path
 from affectflow.pipeline.console import say, show_table
 from affectflow.pipeline.git import git, with_identity
+from affectflow.pipeline.params import Params, with_changes
 from affectflow.pipeline.repro import stage_environment
 from affectflow.pipeline.stages.fingerprint import fingerprints
-from affectflow.pipeline.workspace import Workspace
+from affectflow.pipeline.workspace import SCRATCH_PREFIX, Workspace
 from affectflow.training.report import Run, comparison_rows, write_comparison
 from affectflow.training.results import METRICS_FILE
 
@@ -30,6 +31,7 @@ MAX_COMBINATIONS = 256
 # DVC in a process of its own, which ends if this one is killed.
 DVC = (
     "from affectflow.pipeline.execution.processes import end_with_parent; end_with_parent();"
+    "from affectflow.pipeline.chatter import hide_dvc_chatter; hide_dvc_chatter();"
     "from dvc.cli import main; raise SystemExit(main())"
 )
 
@@ -37,18 +39,24 @@ DVC = (
 def ablate(workspace: Workspace, axes: Sequence[str]) -> None:
     combinations = _combinations(axes)
     workspace.params  # noqa: B018  A mistake in the file itself is named as such.
-    workspace.state.mkdir(exist_ok=True)
+    # Read once, so that editing the file meanwhile cannot make the variants differ in anything else.
+    text = (workspace.folder / "params.yaml").read_text(encoding="utf-8-sig")
     batch = uuid4().hex[:6]
     variants, failed = [], []
-    with TemporaryDirectory(dir=workspace.state, prefix="ablate-") as scratch, stage_environment():
-        clone = _clone(workspace.folder, Path(scratch, "clone"))
+    with (
+        workspace.at_work(),
+        TemporaryDirectory(dir=workspace.state, prefix=SCRATCH_PREFIX) as scratch,
+        stage_environment(),
+    ):
+        clone = Workspace(_clone(workspace.folder, Path(scratch, "clone")), workspace.home)
+        _refuse_idle_keys(combinations[0], [_apply(clone, text, each).params for each in combinations])
         for settings in combinations:  # A misspelt value is refused before anything runs.
-            fingerprints(_apply(workspace, clone, settings))
+            fingerprints(_apply(clone, text, settings))
         for number, settings in enumerate(combinations, 1):
             name = f"ablate-{batch}-{number}"
             title = " ".join(f"{key}={value}" for key, value in settings.items())
             say(f"Experiment {number} of {len(combinations)}, {name}: {title}")
-            variant = _apply(workspace, clone, settings)
+            variant = _apply(clone, text, settings)
             if _run_experiment(variant, name):
                 variants.append((settings, _keep_scores(variant, Path(scratch, name))))
             else:
@@ -77,27 +85,40 @@ def _combinations(axes: Sequence[str]) -> list[dict[str, str]]:
 
 
 def _split_values(text: str) -> list[str]:
-    """At commas, except those inside a list such as `[0,1]`."""
+    """At commas, except those inside a list such as `[0,1]` or a mapping."""
     values: list[str] = []
     for piece in text.split(","):
-        if values and values[-1].count("[") > values[-1].count("]"):
+        if values and sum(map(values[-1].count, "[{")) > sum(map(values[-1].count, "]}")):
             values[-1] += f",{piece}"
         else:
             values.append(piece.strip())
     return values
 
 
+def _refuse_idle_keys(keys: Iterable[str], variants: Sequence[Params]) -> None:
+    """Options of an extractor that never runs would give equal scores, as if they did not matter."""
+    used = {name for params in variants for name in params.used.values()}
+    for key in keys:
+        match key.split("."):
+            case ["extractors", name, *_] if name not in used:
+                raise AffectflowError(
+                    f"{key} would change nothing, since no stream is '{name}'. Name it under `streams` too."
+                )
+
+
 def _clone(folder: Path, clone: Path) -> Path:
     """The workspace's last commit, with its uncommitted changes to tracked files and its own code."""
     from dvc.repo import Repo
 
+    if not git(folder, "rev-list", "--max-count=1", "--all"):
+        raise AffectflowError("DVC's experiments start from a commit. Commit the workspace first.")
     git(folder, "clone", "--quiet", "--shared", ".", clone)
-    git(clone, "rev-parse", "--verify", "HEAD")
-    changed = git(folder, "diff", "--name-only", "--diff-filter=d", "-z", "HEAD").split("\0")
+    changed = git(folder, "diff", "--name-only", "-z", "HEAD").split("\0")
     new = git(folder, "ls-files", "--others", "--exclude-standard", "-z", "*.py", ".dvc", "dvc.*", ".*ignore")
-    for name in filter(None, [*changed, *new.split("\0")]):
-        (clone / name).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(folder / name, clone / name)
+    for name in [*changed, *new.split("\0")]:
+        if (folder / name).is_file():
+            with atomic_path(clone / name) as path:  # Replaces a link, and never writes through it.
+                shutil.copyfile(folder / name, path)
     git(clone, "add", "--all")
     with Repo(str(folder)) as original, Repo(str(clone)) as copy, copy.config.edit("local") as config:
         config["cache"]["dir"] = original.cache.local_cache_dir
@@ -105,23 +126,19 @@ def _clone(folder: Path, clone: Path) -> Path:
     return clone
 
 
-def _apply(workspace: Workspace, clone: Path, settings: Mapping[str, str]) -> Workspace:
-    yaml = YAML()
-    params = yaml.load(workspace.folder / "params.yaml")
-    for key, text in settings.items():
-        *parents, last = key.split(".")
-        section: Any = params
-        for parent in parents:
-            known = section if isinstance(section, dict) else ()
-            if parent not in known:
-                raise AffectflowError(f"params.yaml has no '{parent}' for {key}. {suggestion(parent, known)}")
-            section = section[parent]
-        try:
-            section[last] = yaml.load(text)
-        except (YAMLError, TypeError):
-            raise AffectflowError(f"{key} cannot be set to '{text}'.") from None
-    yaml.dump(params, clone / "params.yaml")
-    return Workspace(clone, workspace.home)
+def _apply(clone: Workspace, text: str, settings: Mapping[str, str]) -> Workspace:
+    """The clone, with these settings in the params of `text`."""
+    with atomic_path(clone.folder / "params.yaml") as path:
+        changes = {key: _parsed(key, value) for key, value in settings.items()}
+        path.write_text(with_changes(text, changes), encoding="utf-8")
+    return Workspace(clone.folder, clone.home)
+
+
+def _parsed(key: str, value: str) -> Any:
+    try:
+        return YAML(typ="safe").load(value)
+    except YAMLError:
+        raise AffectflowError(f"{key} cannot be set to '{value}'.") from None
 
 
 def _run_experiment(variant: Workspace, name: str) -> bool:

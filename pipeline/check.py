@@ -1,17 +1,23 @@
 """`affectflow check`: all that can be known before extraction, and after it the suspect transcripts."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 
 from affectflow.errors import AffectflowError
+from affectflow.features.speech_recognition import Whisper
 from affectflow.features.timing.aligner import POOR_FIT
+from affectflow.options import parse_options
+from affectflow.pipeline.clips import refuse_long_texts
 from affectflow.pipeline.console import say
 from affectflow.pipeline.corpora.inventory import take_inventory
+from affectflow.pipeline.execution.job import Job
 from affectflow.pipeline.missing import MissingRows
+from affectflow.pipeline.params import Params
 from affectflow.pipeline.stages.fingerprint import validate_extractors
 from affectflow.pipeline.workspace import Workspace
+from affectflow.records import Target, Utterance
 from affectflow.store.frames import read_frames
-from affectflow.training.pairing import check_pairing
+from affectflow.training.registry import METHODS
 
 SUSPECTS_SHOWN = 50
 
@@ -34,17 +40,33 @@ def check_workspace(workspace: Workspace) -> None:
 
 
 def _corpus(workspace: Workspace, name: str) -> None:
-    params = workspace.params
     corpus = workspace.reader(name).load()
-    inventory = take_inventory(corpus)
     say(f"Corpus {name}")
-    for line in [*inventory.lines, *_suspects(workspace, name)]:
+    for line in [*take_inventory(corpus).lines, *_suspects(workspace, name)]:
         say(f"  {line}")
-    if inventory.faults:
-        raise AffectflowError("\n".join(f"{name}: {fault}" for fault in inventory.faults))
-    MissingRows(params, name, corpus.utterances)
-    for entry in params.methods.values():
-        check_pairing(entry.kind, entry.options, params.train, list(params.used), corpus.info.target)
+    refuse_long_texts(corpus.utterances)
+    MissingRows(workspace.params, name, corpus.utterances)
+    _methods(workspace.params, corpus.info.target)
+    _speech_models(workspace.params, name, corpus.utterances)
+
+
+def _methods(params: Params, target: Target) -> None:
+    from affectflow.training.pairing import check_pairing  # Imports torch, which a wrong root need not await.
+
+    for name, entry in params.methods.items():
+        parse_options(METHODS.load(entry.kind).Options, entry.options, f"methods.{name}")
+        check_pairing(entry.kind, entry.options, params.train, list(params.used), target)
+
+
+def _speech_models(params: Params, corpus: str, rows: Sequence[Utterance]) -> None:
+    """A run fetches these only on meeting a clip that needs them, maybe on a node with no network."""
+    heard = [row for row in rows if row.audio and not row.audio.entry]
+    recogniser = params.recogniser(corpus)
+    if recogniser and not all(row.text for row in heard):
+        Job.of(Whisper, recogniser)
+    if any((row.text or recogniser) and not row.word_times for row in heard):
+        for aligner, options in params.timing.chain():
+            Job.of(aligner, options)
 
 
 def _suspects(workspace: Workspace, corpus: str) -> list[str]:
@@ -63,5 +85,6 @@ def _suspects(workspace: Workspace, corpus: str) -> list[str]:
 
 
 def _backend(workspace: Workspace, modality: str, name: str) -> None:
-    versions = [f"{key} {value}" for key, value in workspace.job(name).backend.items() if key != "source"]
-    say(f"Stream {modality}: {', '.join([name, *versions])}")
+    backend = workspace.job(name).backend
+    versions = ", ".join(f"{key} {value}" for key, value in backend.items() if key != "source")
+    say(f"Stream {modality}: {name}{f' ({versions})' if versions else ''}")

@@ -33,19 +33,38 @@ def _workspace() -> "Workspace":
     return Workspace.current()
 
 
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"affectflow {version('affectflow')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, Option("--version", callback=_show_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    pass
+
+
 @app.command()
 def init(
     folder: Annotated[Path, Argument(metavar="DIR")],
-    corpus: Annotated[list[str] | None, Option(metavar="READER=PATH", help="Without any, the demo.")] = None,
+    corpus: Annotated[
+        list[str] | None, Option(metavar="READER=PATH", help="Repeatable. By default, the demo.")
+    ] = None,
     method: Annotated[
-        list[str] | None, Option(metavar="NAME", help="Without any, self_mm and late_fusion.")
+        list[str] | None, Option(metavar="NAME", help="Repeatable. By default, self_mm and late_fusion.")
     ] = None,
 ) -> None:
     """Make a workspace: git, DVC, dvc.yaml and params.yaml."""
     from affectflow.pipeline.scaffold.create import create_workspace
 
     sys.path += [str(folder.absolute()), str(Path.cwd())]
-    create_workspace(folder, corpus or [], method or [])
+    create_workspace(folder, corpus or [], [name for names in method or [] for name in names.split(",")])
     print(f"Made {folder}. In it, look over params.yaml, then: affectflow check && affectflow run")
 
 
@@ -59,10 +78,15 @@ def run(
         Option("--store-only", help="Train on the store as it is, as after `dvc pull` with no raw video."),
     ] = False,
 ) -> None:
-    """Rebuild what changed: `dvc repro` with one Prefect server shared by all stages."""
+    """Rebuild what changed, and show the scores.
+
+    This is `dvc repro` with one Prefect server shared by all stages.
+    """
+    from affectflow.pipeline.chatter import hide_dvc_chatter
     from affectflow.pipeline.repro import reproduce, show_results
 
     workspace = _workspace()
+    hide_dvc_chatter()
     if status := reproduce(workspace, targets or [], store_only):
         raise typer.Exit(status)
     if not targets or "report" in targets:
@@ -71,7 +95,7 @@ def run(
 
 @app.command()
 def check() -> None:
-    """List what each corpus holds and whether the back ends are ready."""
+    """List what each corpus holds, and fetch the models."""
     from affectflow.pipeline.check import check_workspace
 
     check_workspace(_workspace())
@@ -79,7 +103,7 @@ def check() -> None:
 
 @app.command()
 def ablate(axes: Annotated[list[str], Argument(metavar="KEY=V1,V2...")]) -> None:
-    """Run one DVC experiment per combination of settings, and compare them."""
+    """Compare settings, with a DVC experiment per combination."""
     from affectflow.pipeline.ablate import ablate as run_ablation
 
     run_ablation(_workspace(), axes)
@@ -87,7 +111,7 @@ def ablate(axes: Annotated[list[str], Argument(metavar="KEY=V1,V2...")]) -> None
 
 @app.command(context_settings=DASHED_ARGUMENTS)
 def inspect(corpus: str, id_: Annotated[str, Argument(metavar="ID")]) -> None:
-    """Write a page that shows one utterance's streams on a time line."""
+    """Write a page with one utterance's streams on a time line."""
     from affectflow.pipeline.inspect.page import write_page
 
     print(write_page(_workspace(), corpus, id_))
@@ -107,7 +131,13 @@ def predict(
         list[str] | None, Option(metavar="NAME", help="A module:Class or program that the model may run.")
     ] = None,
 ) -> None:
-    """Score new recordings with a trained model: one JSON line each."""
+    """Score new recordings with a model: one JSON line each."""
+    if absent := [path for path in media if not path.is_file()]:
+        kind = "option or file" if str(absent[0]).startswith("-") else "file"
+        raise AffectflowError(f"There is no {kind} {absent[0]}.")
+    if text and len(text) != len(media):
+        raise AffectflowError(f"Give one --text for each of the {len(media)} files, or none.")
+
     from affectflow.pipeline.predict import predict_media
 
     if allow:
@@ -135,7 +165,7 @@ def schedule(
 
 @app.command()
 def prune() -> None:
-    """Drop cached rows that the present params and manifests do not use."""
+    """Drop cached rows that the present params do not use."""
     from affectflow.pipeline.prune import prune as prune_cache
 
     print(f"Freed {prune_cache(_workspace()) / 1e6:.1f} MB.")
@@ -167,7 +197,8 @@ def stage(name: str, arguments: Annotated[list[str] | None, Argument()] = None) 
         end_with_parent()
     workspace = _workspace()
     os.chdir(workspace.home)
-    import_module(f"affectflow.pipeline.stages.{name}").run(workspace, *arguments or [])
+    with workspace.at_work():
+        import_module(f"affectflow.pipeline.stages.{name}").run(workspace, *arguments or [])
 
 
 def main() -> None:

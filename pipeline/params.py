@@ -1,11 +1,14 @@
 """`params.yaml`, read as DVC reads it and validated."""
 
+import io
 import re
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator, model_validator
 from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml.constructor import DuplicateKeyError
 
 from affectflow.errors import AffectflowError
 from affectflow.features.timing.chain import TimingOptions
@@ -52,6 +55,14 @@ class Streams(Options):
     audio: Name
     vision: Name
 
+    @field_validator("*", mode="before")
+    @classmethod
+    def _not_null(cls, name: Any) -> Any:
+        """DVC makes stage and file names of these."""
+        if name is None or name is False:
+            raise ValueError(f"to leave a modality out, write `{NO_STREAM}`.")
+        return name
+
 
 class Params(Options):
     corpora: dict[Name, CorpusEntry] = Field(min_length=1)
@@ -96,10 +107,37 @@ def read_params(path: Path) -> Params:
     except UnicodeDecodeError:
         raise AffectflowError(f"{path.name} is not UTF-8, which DVC needs. Save it again as UTF-8.") from None
     except YAMLError as error:
-        mark = getattr(error, "problem_mark", None)
-        place = f"{path.name}, line {mark.line + 1}" if mark else path.name
-        raise AffectflowError(f"{place}: {getattr(error, 'problem', error)}") from None
+        raise AffectflowError(f"{path.name}{_yaml_fault(error)}") from None
+    if not isinstance(values, dict):
+        raise AffectflowError(f"{path.name} has none of its sections: {', '.join(Params.model_fields)}.")
     try:
-        return parse_options(Params, values or {}, "")
+        return parse_options(Params, values, "")
     except AffectflowError as error:
         raise AffectflowError("\n".join(f"{path.name}: {line}" for line in str(error).splitlines())) from None
+
+
+def _yaml_fault(error: YAMLError) -> str:
+    if not (mark := getattr(error, "problem_mark", None)):
+        return f": {error}"
+    problem = str(getattr(error, "problem", error))
+    if isinstance(error, DuplicateKeyError):
+        return f", line {mark.line + 1}: {problem.partition(' with value')[0]}. Merge it into the first."
+    return f", line {mark.line + 1}: {problem}. Check the indentation and colons there and just above."
+
+
+def with_changes(text: str, changes: Mapping[str, Any]) -> str:
+    """The text of a `params.yaml` with keys such as `streams.audio` set. Its comments stay."""
+    yaml = YAML()
+    params = yaml.load(text)
+    for key, value in changes.items():
+        *parents, last = key.split(".")
+        section = params
+        for parent in parents:
+            if not isinstance(section.get(parent), dict):
+                hint = suggestion(parent, (name for name in section if isinstance(section[name], dict)))
+                raise AffectflowError(f"params.yaml has no section '{parent}' for {key}. {hint}")
+            section = section[parent]
+        section[last] = value
+    changed = io.StringIO()
+    yaml.dump(params, changed)
+    return changed.getvalue()

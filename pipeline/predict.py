@@ -14,9 +14,8 @@ from affectflow.features.attempt import is_missing
 from affectflow.features.extractor import Extractor
 from affectflow.features.registry import EXTRACTORS
 from affectflow.features.timing.chain import TimingOptions, time_words
-from affectflow.options import parse_options
 from affectflow.pipeline.clips import as_clip, refuse_long_texts
-from affectflow.pipeline.sources import library_versions
+from affectflow.pipeline.execution.job import Job
 from affectflow.pipeline.transcription import transcribe
 from affectflow.records import Clip, Frames, Media, Problem, Utterance
 from affectflow.store.aligned import write_aligned
@@ -30,11 +29,10 @@ from affectflow.training.predict import predict, read_recipe
 def predict_media(
     model_dir: Path, media: Sequence[Path], texts: Sequence[str], recogniser: str, allow: Sequence[str]
 ) -> list[dict[str, Any]]:
-    """One answer for each file. One that cannot be read has `error` in place of `prediction`."""
-    if texts and len(texts) != len(media):
-        raise AffectflowError(f"Give one --text for each of the {len(media)} files, or none.")
-    if absent := [path for path in media if not path.is_file()]:
-        raise AffectflowError(f"There is no file {absent[0]}.")
+    """One answer for each file. One with none of the model's modalities has `error` in place of `prediction`.
+
+    `texts` has a transcript for each file, or is empty.
+    """
     recipe = read_recipe(model_dir)
     extractors = {modality: _extractor(stream, allow) for modality, stream in recipe.streams.items()}
     rows = [_row(recipe, number, path, texts[number] if texts else "") for number, path in enumerate(media)]
@@ -49,9 +47,9 @@ def predict_media(
     answers = []
     for path, row, result, found in zip(media, rows, results, problems, strict=True):
         scored = {key: value for key, value in asdict(result).items() if key != "id" and value is not None}
-        failures = [problem.reason for problem in found if is_missing(problem)]
-        if not result.modalities or (failures and not row.original_text and len(failures) >= len(extractors)):
-            scored = {"error": (failures or ["it has none of the model's modalities"])[0]}
+        if not result.modalities:
+            failures = (problem.reason for problem in found if is_missing(problem))
+            scored = {"error": next(failures, "it has none of the model's modalities")}
         notes = [f"{problem.modality}: {problem.reason}" for problem in found]
         answers.append({"media": str(path), **scored, "text": row.text, "problems": notes})
     return answers
@@ -77,15 +75,11 @@ def _extractor(stream: StreamInfo, allow: Sequence[str]) -> tuple[type[Extractor
         _require_allowed(options["binary"], allow)
     if "revision" in options and "revision" in stream.backend:
         options["revision"] = stream.backend["revision"]
-    now = library_versions(extractor.libraries) | extractor.prepare(
-        parse_options(extractor.Options, options, "")
-    )
+    now = Job.create(stream.extractor, stream.kind, options).backend
     for name, then in stream.backend.items():
         if now.get(name, then) != then:
-            print(
-                f"Note: {stream.extractor} was extracted with {name} {then}, and this is {now[name]}.",
-                file=sys.stderr,
-            )
+            was = "other code" if name == "source" else f"{name} {then}, and this is {now[name]}"
+            print(f"Note: this model's {stream.extractor} features were made with {was}.", file=sys.stderr)
     return extractor, options
 
 

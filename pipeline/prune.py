@@ -7,6 +7,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from filelock import FileLock, Timeout
+
+from affectflow.errors import AffectflowError
 from affectflow.features.speech_recognition import Whisper
 from affectflow.features.timing.aligner import CANNOT_ALIGN
 from affectflow.files import DIGEST_LENGTH, PARTIAL_SUFFIX
@@ -14,7 +17,7 @@ from affectflow.pipeline.clips import as_clip, located_utterances
 from affectflow.pipeline.execution.cache import OWN_FILE, RowCache
 from affectflow.pipeline.execution.job import Job
 from affectflow.pipeline.stages.train import resume_folder
-from affectflow.pipeline.workspace import Workspace
+from affectflow.pipeline.workspace import SCRATCH_PREFIX, Workspace
 from affectflow.records import Clip
 
 OWN_FOLDER = re.compile(f"[0-9a-f]{{{DIGEST_LENGTH}}}")
@@ -23,6 +26,7 @@ OWN_PARTIAL = re.compile(rf"\.[0-9a-f]{{32}}{re.escape(PARTIAL_SUFFIX)}")
 
 def prune(workspace: Workspace) -> int:
     """Gives the bytes freed. What to keep is worked out in full before anything is deleted."""
+    _refuse_while_at_work(workspace)
     keys: dict[str, set[str]] = defaultdict(set)
     for corpus in workspace.params.corpora:
         clips = [as_clip(utterance) for utterance in located_utterances(workspace, corpus)]
@@ -44,9 +48,21 @@ def prune(workspace: Workspace) -> int:
                 file.unlink()
         with suppress(OSError):
             folder.rmdir()  # Only if nothing is left in it.
-    for folder in set(_own_folders(workspace.resume)) - resumable:
+    killed_ablations = workspace.state.glob(f"{SCRATCH_PREFIX}*")
+    for folder in [*set(_own_folders(workspace.resume)) - resumable, *killed_ablations]:
         shutil.rmtree(folder)
     return before - _size(workspace.state)
+
+
+def _refuse_while_at_work(workspace: Workspace) -> None:
+    """A running stage or experiment needs rows and fits that the params and manifests do not show."""
+    for lock in workspace.locks.glob("*"):
+        try:
+            with FileLock(lock, timeout=0):
+                pass
+        except Timeout:
+            raise AffectflowError("A run is at work in this workspace. Prune when it has ended.") from None
+        lock.unlink(missing_ok=True)
 
 
 def _jobs(workspace: Workspace, corpus: str, clips: Sequence[Clip]) -> Iterator[Job]:

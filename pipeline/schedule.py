@@ -26,9 +26,7 @@ from affectflow.pipeline.workspace import Workspace
 # The folder is no flow parameter, so whoever can reach the server cannot point a run elsewhere.
 SCHEDULED_WORKSPACE = "AFFECTFLOW_SCHEDULED_WORKSPACE"
 SUMMARY_LINES = 200
-DVC_CHATTER = re.compile(
-    r"^(> |Updating lock|Generating lock|To track|To enable|\s+git add|\s+dvc config|Use `dvc|$)"
-)
+CAUSE_LINES = 5  # of a failed run's output, where it has no message of ours
 
 
 @flow(name="affectflow", persist_result=False)
@@ -47,13 +45,13 @@ def scheduled_run() -> None:
         lines = []
         for line in process.stdout or ():
             print(line, end="", flush=True)
-            lines += [] if DVC_CHATTER.match(line) else [line.rstrip()]
+            lines.append(line.rstrip())
     # An indented block is code in Markdown, whatever its lines hold.
     block = "\n".join(f"    {line}" for line in lines[-SUMMARY_LINES:])
     outcome = "Failed" if process.returncode else "Finished"
     create_markdown_artifact(f"# {outcome}\n\n{block}", key="affectflow-summary")
     if process.returncode:
-        first = next((number for number, line in enumerate(lines) if line.startswith("Error: ")), -5)
+        first = next((at for at, line in enumerate(lines) if line.startswith("Error: ")), -CAUSE_LINES)
         raise AffectflowError("\n".join(lines[first:]))
 
 

@@ -2,9 +2,10 @@
 
 import ast
 import sys
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from functools import cache
 from importlib.metadata import PackageNotFoundError, version
+from importlib.util import find_spec
 from pathlib import Path
 
 import affectflow
@@ -13,20 +14,22 @@ from affectflow.files import value_digest
 
 _CORE = Path(affectflow.__file__).parent
 _SUBPACKAGES = ("features", "pipeline", "training")
+_INSTALLED = {"site-packages", "dist-packages"}
 # These decide where work runs and how a mistake is worded, and never what a result is.
 _NEUTRAL = ("affectflow.pipeline.execution.", "affectflow.pipeline.workspace", "affectflow.pipeline.params")
 
 
 def source_digest(*modules: str) -> str:
-    """A hash of the modules and of all that they import from affectflow or from the user's own files.
+    """A hash of the modules and of what they import from affectflow, their package or the user's files.
 
     Nothing is imported, and comments and layout do not count.
     """
     found: dict[str, str] = {}
     waiting = list(modules)
+    packages = {module.partition(".")[0] for module in modules}
     while waiting:
         module = waiting.pop()
-        if module not in found and (path := _locate(module, own_only=module not in modules)):
+        if module not in found and (path := _locate(module, packages)):
             found[module], imported = _read(path, module)
             waiting += [name for name in imported if not name.startswith(_NEUTRAL)]
     return value_digest(found)
@@ -39,25 +42,29 @@ def library_versions(names: Iterable[str]) -> dict[str, str]:
         raise AffectflowError(f"The package '{error.name}' is not installed.") from None
 
 
-def _locate(module: str, own_only: bool) -> Path | None:
+def _locate(module: str, packages: Collection[str]) -> Path | None:
+    """A module's source, unless it belongs to Python or to an installed library outside `packages`."""
     top, *rest = module.split(".")
     if top == "affectflow":
         # In a checkout, the subpackages lie beside the core and not inside it.
         beside = rest and rest[0] in _SUBPACKAGES and not (_CORE / rest[0]).is_dir()
-        stems = [(_CORE.parent if beside else _CORE).joinpath(*rest)]
+        roots = [_CORE.parent if beside else _CORE]
+    elif top and top not in sys.stdlib_module_names and (spec := find_spec(top)):
+        places = map(Path, spec.submodule_search_locations or ([] if rest else [spec.origin or ""]))
+        roots = [place for place in places if top in packages or _INSTALLED.isdisjoint(place.parts)]
     else:
-        installed = (sys.prefix, sys.base_prefix) if own_only else ()
-        folders = [folder for folder in sys.path if not folder.startswith(installed)]
-        stems = [
-            Path(folder, top, *rest) for folder in folders if not (own_only and "site-packages" in folder)
-        ]
+        return None
+    stems = (root.joinpath(*rest) for root in roots)
     files = (file for stem in stems for file in (stem / "__init__.py", stem.with_suffix(".py")))
     return next((file for file in files if file.is_file()), None)
 
 
 @cache
 def _read(path: Path, module: str) -> tuple[str, list[str]]:
-    tree = ast.parse(path.read_bytes(), path)
+    try:
+        tree = ast.parse(path.read_bytes(), path)
+    except SyntaxError as error:
+        raise AffectflowError(f"{path}, line {error.lineno}: {error.msg}") from None
     package = module.split(".") if path.name == "__init__.py" else module.split(".")[:-1]
     imported = []
     waiting: list[ast.AST] = [tree]

@@ -2,10 +2,13 @@
 
 import os
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
+from uuid import uuid4
 
 from affectflow import open_store
 from affectflow.errors import AffectflowError
@@ -19,6 +22,7 @@ if TYPE_CHECKING:
     from affectflow.store.reader import Store
 
 STATE = ".affectflow"
+SCRATCH_PREFIX = "ablate-"  # of the folders in it where ablations run
 
 
 @dataclass(frozen=True)
@@ -32,7 +36,10 @@ class Workspace:
     def current(cls) -> "Workspace":
         """The workspace that this process runs in. Its Python files become importable."""
         folder = Path.cwd()
-        workspace = cls(folder, Path(os.environ.get("DVC_ROOT", folder)))
+        root = Path(os.environ.get("DVC_ROOT", folder))
+        # DVC hands on a DVC_ROOT that is already set, as by another project's stage that calls affectflow.
+        is_copy = any(folder.is_relative_to((root / name).resolve()) for name in (".dvc/tmp", STATE))
+        workspace = cls(folder, root if is_copy else folder)
         sys.path += [
             str(path) for path in dict.fromkeys((folder, workspace.home)) if str(path) not in sys.path
         ]
@@ -45,6 +52,23 @@ class Workspace:
     @property
     def state(self) -> Path:
         return self.home / STATE
+
+    @property
+    def locks(self) -> Path:
+        """Holds a lock for each process that is working in `state`."""
+        return self.state / "locks"
+
+    @contextmanager
+    def at_work(self) -> Iterator[None]:
+        """Keeps `prune` away. Any number of processes may be at work."""
+        from filelock import FileLock
+
+        lock = self.locks / uuid4().hex
+        try:
+            with FileLock(lock):
+                yield
+        finally:
+            lock.unlink(missing_ok=True)
 
     @property
     def row_cache(self) -> Path:

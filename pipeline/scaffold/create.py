@@ -50,15 +50,7 @@ def create_workspace(folder: Path, corpora: Sequence[str], methods: Sequence[str
     # Experiments need a first commit. A repository that was there keeps its history as the user has it.
     if not existing:
         git(folder, "add", "--", *names)
-        git(
-            folder,
-            "-c",
-            "commit.gpgsign=false",
-            "commit",
-            "--quiet",
-            "--message",
-            "Start an affectflow workspace",
-        )
+        git(folder, "commit", "--quiet", "--no-gpg-sign", "--message", "Start an affectflow workspace")
 
 
 def _corpora(given: Sequence[str]) -> dict[str, tuple[str, dict[str, Any]]]:

@@ -12,6 +12,7 @@ from affectflow.features.timing.chain import TimingOptions
 from affectflow.pipeline.corpora.registry import READERS
 from affectflow.pipeline.params import NO_STREAM, CorpusEntry
 from affectflow.records import MODALITIES
+from affectflow.registry import Registry
 from affectflow.training.registry import METHODS
 from affectflow.training.settings import TrainSettings
 
@@ -29,12 +30,13 @@ EXTRACTOR_ENTRIES: dict[str, dict[str, Any]] = {
 }
 RAW_STREAMS = {"text": "bert", "audio": "egemaps", "vision": "facemesh"}
 COMMENTS = {
-    "corpora": "max_missing is the share of rows whose media may be absent or unreadable.",
+    "corpora": "split: standard, or grouped for folds. max_missing: the share of rows that may lack media.",
     "streams": "The extractor of each modality. `none` leaves it out.",
     "extractors": "Only those named under `streams` are run.",
     "timing": "Word times: hmm, or ctc, which also takes the clips that hmm cannot align.",
     "methods": "The key names the run, so one kind can be listed twice. A null follows the corpus.",
-    "train": "streams: words, or frames for each extractor's own rate.",
+    "train": "streams: words, or frames for each extractor's own rate.\n"
+    "# protocols: P1 leaves modalities out of all test rows, P2 and P3 out of some, and P4 erases steps.",
 }
 
 
@@ -80,7 +82,7 @@ def first_params(
     return text.getvalue().lstrip()
 
 
-def _entry(registry: Any, kind: str, **options: Any) -> dict[str, Any]:
+def _entry(registry: Registry[Any], kind: str, **options: Any) -> dict[str, Any]:
     return {"kind": kind, **registry.load(kind).Options(**options).model_dump(mode="json")}
 
 

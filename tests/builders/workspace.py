@@ -6,9 +6,8 @@ import subprocess
 import sysconfig
 from pathlib import Path
 
-from ruamel.yaml import YAML
-
 from affectflow.files import file_digest
+from affectflow.pipeline.params import with_changes
 
 SCRIPTS = Path(sysconfig.get_path("scripts"))
 
@@ -44,15 +43,8 @@ def make_workspace(folder, *arguments, params=None):
 
 def set_params(folder, changes):
     """Set dotted keys, as in `{"streams.audio": "none"}`."""
-    yaml = YAML()
-    params = yaml.load(folder / "params.yaml")
-    for key, value in changes.items():
-        *parents, last = key.split(".")
-        section = params
-        for parent in parents:
-            section = section[parent]
-        section[last] = value
-    yaml.dump(params, folder / "params.yaml")
+    path = folder / "params.yaml"
+    path.write_text(with_changes(path.read_text(), changes))
 
 
 def stages_run(output):
