@@ -1,13 +1,19 @@
 """The usual mistakes each get a line or two that say what to do."""
 
+import re
 import shutil
+import sys
 
 import pytest
 
 from affectflow.errors import AffectflowError
+from affectflow.pipeline import ablate
+from affectflow.pipeline.check import check_workspace
+from affectflow.pipeline.git import git
+from affectflow.pipeline.params import read_params
+from affectflow.pipeline.prune import prune
 from affectflow.pipeline.scaffold import create
 from affectflow.pipeline.scaffold.create import create_workspace
-from affectflow.pipeline.sources import source_digest
 from affectflow.pipeline.stages import manifest
 from affectflow.pipeline.stages.fingerprint import fingerprints
 from affectflow.pipeline.workspace import Workspace
@@ -38,6 +44,10 @@ def folder(fresh, tmp_path):
         ),
         ({"corpora.demo.splt": "grouped"}, "corpora.demo.splt: unknown key. Did you mean 'split'"),
         ({"train.seed": [1]}, "train.seed: unknown key. Did you mean 'seeds'"),
+        ({"train.seeds": 3}, "train.seeds: Input should be a list in square brackets, not 3"),
+        ({"methods.lmf": None}, "methods.lmf: Input should be `key: value` entries, not empty"),
+        ({"streams.vision": None}, "streams.vision: to leave a modality out, write `none`"),
+        ({"methods.lmf": {"kind": "mine.Mine"}}, "Name your own as module:Class"),
         ({"streams.audio": "egemap"}, "Did you mean 'egemaps'"),
         ({"streams.audio": "facemesh"}, "streams.audio is 'facemesh', but that extractor gives vision"),
         ({"streams": dict.fromkeys(["text", "audio", "vision"], "none")}, "every stream is `none`"),
@@ -45,7 +55,7 @@ def folder(fresh, tmp_path):
         ({"methods.self_mm.kind": "selfmm"}, "Unknown method 'selfmm'. Did you mean 'self_mm'"),
         ({"methods.self_mm.epochs": 0}, "methods.self_mm.epochs"),
         ({"methods": {"a; b": {"kind": "lmf"}}}, "a; b"),
-        ({"methods.lmf": {"kind": "absent_module:Mine"}}, "Cannot load the method"),
+        ({"methods.lmf": {"kind": "absent_module:Mine"}}, "Put absent_module.py in the workspace"),
         ({"methods.ctfn": {"kind": "ctfn"}, "train.streams": "frames"}, "Set train.streams to words"),
         ({"streams.vision": "openface", "extractors.openface.binary": "NoSuchProgram"}, "NoSuchProgram"),
     ],
@@ -63,6 +73,96 @@ def test_broken_yaml_is_named_by_line_with_no_traceback(folder):
     output = affectflow(folder, "run", status=1)
     assert output.startswith("Error: params.yaml, line 3")
     assert len(output.splitlines()) == 1
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "params.yaml has none of its sections: corpora, streams"),
+        ("train: {a: 1}\ntrain: {b: 2}", 'line 2: found duplicate key "train". Merge it into the first.'),
+    ],
+)
+def test_an_empty_file_or_a_section_pasted_twice_gets_one_line(folder, text, message):
+    (folder / "params.yaml").write_text(text)
+    with pytest.raises(AffectflowError, match=rf"^[^\n]*{re.escape(message)}[^\n]*$"):
+        read_params(folder / "params.yaml")
+
+
+def test_a_stage_that_explains_its_failure_has_the_last_word(folder):
+    set_params(folder, {"methods.self_mm.kind": "mine:Mine"})
+    (folder / "mine.py").write_text("\nclass Mine(\n")
+    output = affectflow(folder, "run", status=None)
+    assert output.splitlines()[-1] == f"Error: {folder / 'mine.py'}, line 2: '(' was never closed"
+    assert "'algin' not found" in affectflow(folder, "run", "algin", status=None)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"methods.mine": {"kind": "lmf", "epoch": 2}}, "methods.mine.epoch: unknown key"),
+        ({"timing.model": "./no such model"}, "Cannot download the model './no such model'"),
+        ({"corpora.demo.transcribe": "./no such model"}, "Cannot download the model './no such model'"),
+    ],
+)
+def test_check_finds_what_a_run_would_meet_only_later(folder, change, message):
+    with (folder / "raw/demo/labels.csv").open("a") as file:
+        file.write("wordless,speaker01_1.mp4,,0,train,someone\n")
+    set_params(folder, change)
+    with pytest.raises(AffectflowError, match=message):
+        check_workspace(Workspace(folder, folder))
+
+
+@pytest.mark.parametrize(
+    ("axis", "message"),
+    [
+        ("extractors.covarep.quirks=true,false", "would change nothing, since no stream is 'covarep'"),
+        ("stream.audio=mfcc,covarep", "no section 'stream' for stream.audio. Did you mean 'streams'"),
+        ("streams.audio.set=a,b", "no section 'audio'"),
+        ("train.seeds=[0],[1", "cannot be set to"),
+    ],
+)
+def test_an_ablation_that_cannot_show_anything_is_refused(folder, axis, message):
+    with pytest.raises(AffectflowError, match=message):
+        ablate.ablate(Workspace(folder, folder), [axis])
+
+
+def test_an_ablation_ignores_edits_made_while_it_runs_and_writes_through_no_link(folder, monkeypatch):
+    real = (folder / "params.yaml").rename(folder.parent / "real.yaml")
+    (folder / "params.yaml").symlink_to(real)
+    git(folder, "commit", "--all", "--message", "Link the params")
+    seen = []
+
+    def edit_and_fail(variant, name):
+        seen.append((variant.params.streams.audio, variant.params.train.seeds))
+        set_params(folder, {"train.seeds": [7]})
+
+    monkeypatch.setattr(ablate, "_run_experiment", edit_and_fail)
+    with pytest.raises(AffectflowError, match="These experiments failed"):
+        ablate.ablate(Workspace(folder, folder), ["streams.audio=compare,none"])
+    assert seen == [("compare", (0,)), ("none", (0,))]
+    assert read_params(real).streams.audio == "egemaps"
+
+
+def test_prune_refuses_while_a_run_is_at_work_and_clears_up_after_a_killed_one(folder):
+    workspace = Workspace(folder, folder)
+    manifest.run(workspace, "demo")
+    scratch = workspace.state / "ablate-abc/clone"
+    scratch.mkdir(parents=True)
+    with workspace.at_work(), pytest.raises(AffectflowError, match="A run is at work"):
+        prune(workspace)
+    assert scratch.exists()
+    (workspace.locks / "left-by-a-kill").touch()
+    prune(workspace)
+    assert not scratch.parent.exists()
+
+
+@pytest.mark.parametrize(("inside", "is_copy"), [(".dvc/tmp/exps/a", True), ("studies/ws", False)])
+def test_only_an_experiment_s_copy_takes_dvc_s_root_for_its_home(tmp_path, monkeypatch, inside, is_copy):
+    (tmp_path / inside).mkdir(parents=True)
+    monkeypatch.chdir(tmp_path / inside)
+    monkeypatch.setenv("DVC_ROOT", str(tmp_path))
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    assert Workspace.current().home == (tmp_path if is_copy else tmp_path / inside)
 
 
 def test_params_saved_by_windows_mean_the_same(folder, fresh):
@@ -99,18 +199,3 @@ def test_the_repository_is_the_demo_workspace_that_init_makes(fresh):
     assert (REPOSITORY / "dvc.yaml").read_text() == (fresh / "dvc.yaml").read_text()
     params = (fresh / "params.yaml").read_text().replace(create.DEMO_ROOT, "pipeline/demo/corpus")
     assert (REPOSITORY / "params.yaml").read_text() == params
-
-
-def test_source_counts_with_what_it_imports_and_without_its_comments(tmp_path, monkeypatch):
-    def digest(name, top, helper):
-        folder = tmp_path / name
-        folder.mkdir()
-        (folder / "mine.py").write_text(top)
-        (folder / "helper.py").write_text(helper)
-        monkeypatch.syspath_prepend(folder)
-        return source_digest("mine")
-
-    lazy = "def run():\n    from helper import x\n"
-    first = digest("a", lazy, "x = 1")
-    assert digest("b", f"# a comment\n{lazy}", "x  =  1") == first
-    assert digest("c", lazy, "x = 2") != first
