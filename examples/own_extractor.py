@@ -1,4 +1,7 @@
-"""An extractor of your own: loudness and zero crossings."""
+"""An extractor of your own: loudness and zero crossings.
+
+Put this file in a workspace, and name it in params.yaml as `loudness: {kind: "own_extractor:Loudness"}`.
+"""
 
 import numpy as np
 

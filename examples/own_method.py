@@ -1,6 +1,6 @@
 """A method of one's own: a gate weighs the modalities that a row has.
 
-Name it in params.yaml as `gated: {kind: "own_method:GatedFusion"}`, with this file on PYTHONPATH.
+Put this file in a workspace, and name it in params.yaml as `gated: {kind: "own_method:GatedFusion"}`.
 """
 
 import torch
