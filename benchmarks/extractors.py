@@ -8,7 +8,6 @@ vision half a minute of MOSI's longest clip. Each name runs in a new process, an
 
 import csv
 import json
-import resource
 import shutil
 import sys
 import time
@@ -20,7 +19,7 @@ from tempfile import TemporaryDirectory
 
 from benchmarks.clock import measure
 
-SHORT_CLIP, LONG_CLIP = "03bSnISJMiM_2", "2WGyTLYerpo_44"
+SHORT_CLIP, LONG_CLIP = "03bSnISJMiM_9", "2WGyTLYerpo_44"
 LONG_VIDEO_SECONDS = 30
 NOT_TIMED = ("openface", "published_")  # These need a program or files that DATA lacks.
 SERVICES = {
@@ -67,7 +66,12 @@ def time_calls(name: str, entry: dict[str, str], inputs: list[dict]) -> None:
         began = time.process_time() if costs or name == "pooling" else 0
         call()
         costs.append(time.process_time() - began)
-    print(json.dumps([*costs, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20]))
+    print(json.dumps([*costs, peak_gb()]))
+
+
+def peak_gb() -> float:
+    """This process's own. `ru_maxrss` starts at the peak of the process that started it."""
+    return int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]) * 1024 / 1e9
 
 
 def short_input(data: Path) -> Input:

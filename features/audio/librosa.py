@@ -26,6 +26,7 @@ Feature = Literal["mfcc", "log_mel", "pitch", "energy"]
 class Librosa(Extractor):
     modality = "audio"
     libraries = ("librosa", "scipy", "av")
+    memory_gb = 1.2  # for a clip of the greatest length
 
     class Options(Extractor.Options):
         features: tuple[Feature, ...] = Field(("mfcc", "pitch", "energy"), min_length=1)

@@ -10,7 +10,7 @@ import pytest
 
 from affectflow.features.attempt import attempt
 from affectflow.features.media.audio import read_audio
-from affectflow.features.media.container import clip_length
+from affectflow.features.media.container import MAX_CLIP_SECONDS, clip_length
 from affectflow.features.registry import EXTRACTORS
 from affectflow.pipeline.demo import CORPUS
 from affectflow.pipeline.demo.face import draw_face
@@ -18,8 +18,9 @@ from affectflow.pipeline.demo.generate import plan
 from affectflow.records import MODALITIES, Clip, Media
 from affectflow.words import split_words
 from tests.builders.openface import stand_in
-from tests.builders.sound import RATE, buzz, noise, placed, sound_clip, tone
+from tests.builders.sound import RATE, buzz, noise, placed, sound_clip, tone, write_sound
 from tests.builders.video import appearing_face, backdrop, clip_of, write_video
+from tests.conftest import REPOSITORY
 
 KINDS = [kind for kind in EXTRACTORS if not kind.startswith("published_")]
 SPOKEN = [replace(clip_of(CORPUS / f"{take.id}.mp4"), words=split_words(take.text)) for take in plan()[::33]]
@@ -201,9 +202,13 @@ def test_a_faces_appearance_is_placed_within_one_frame(load, tmp_path, kind, app
     assert frames.valid[frames.valid.argmax() :].all()
 
 
+def speech(seconds):
+    return np.resize(np.concatenate([read_audio(clip.audio).samples for clip in SPOKEN]), int(seconds * RATE))
+
+
 @pytest.fixture(scope="module")
 def five_minutes(tmp_path_factory):
-    sound = np.resize(np.concatenate([read_audio(clip.audio).samples for clip in SPOKEN]), 300 * RATE)
+    sound = speech(300)
     path = write_video(tmp_path_factory.mktemp("long") / "a.mp4", repeat(draw_face(), 300 * 25), sound=sound)
     return Clip(SPOKEN[0].words * 130, Media(str(path)), Media(str(path)))
 
@@ -215,3 +220,18 @@ def test_a_five_minute_clip_is_extracted_to_its_end(load, five_minutes, kind):
     [frames] = run(extractor, five_minutes)
     assert_well_formed(extractor, five_minutes, frames)
     assert frames.valid.mean() > 0.99
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("kind", ["covarep", "librosa"])
+def test_the_longest_clip_fits_the_declared_memory(tmp_path, kind):
+    media = write_sound(tmp_path / "a.wav", speech(MAX_CLIP_SECONDS))
+    code = (
+        "import sys; from affectflow.features import extract; from benchmarks.extractors import peak_gb;"
+        "print(extract(*sys.argv[1:]).end[-1], peak_gb())"
+    )
+    output = subprocess.check_output([sys.executable, "-c", code, kind, media.path], cwd=REPOSITORY)
+    end, peak = map(float, output.split())
+    print(f"{kind} peaks at {peak:.2f} GB")
+    assert end == MAX_CLIP_SECONDS
+    assert peak < EXTRACTORS.load(kind).memory_gb

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy import signal
+from scipy import fft, signal
 
 from affectflow.features.media.audio import SAMPLE_RATE
 
@@ -16,7 +16,7 @@ Flags = NDArray[np.bool_]
 NYQUIST = SAMPLE_RATE // 2  # Hz
 HOP = 160  # samples between frames, and between rows
 BLOCK = 32  # frames transformed at once; it bounds memory and keeps them in the processor's cache
-SAMPLES_AT_ONCE = 2**16  # convolved in one call, whose working memory is several times that
+CONVOLUTION_SIZE = 8192  # points of a transform; several times the longest filter
 TINY = 1e-15  # the floor under a magnitude whose logarithm is taken
 RIPPLE_DB, ATTENUATION_DB = 3, 60
 
@@ -51,12 +51,13 @@ def sample_rows(rows: Floats, positions: Floats) -> Floats:
 
 
 def convolved(samples: Floats, taps: Floats) -> Floats:
-    """Through an odd number of taps, with no delay."""
+    """Through an odd number of taps, with no delay. SciPy's `oaconvolve` holds all blocks at once."""
     result, reach = np.empty(len(samples)), len(taps) // 2
-    for block in blocks(len(samples), SAMPLES_AT_ONCE):
+    response = fft.rfft(taps, CONVOLUTION_SIZE)
+    for block in blocks(len(samples), CONVOLUTION_SIZE - 2 * reach):
         before = min(reach, block.start)
-        heard = samples[block.start - before : block.stop + reach]
-        result[block] = signal.oaconvolve(heard, taps, "same")[before:][:SAMPLES_AT_ONCE]
+        heard = fft.rfft(samples[block.start - before : block.stop + reach], CONVOLUTION_SIZE)
+        result[block] = fft.irfft(heard * response)[before + reach :][: len(result[block])]
     return result
 
 

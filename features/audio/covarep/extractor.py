@@ -25,6 +25,7 @@ COLUMNS = (
 class Covarep(Extractor):
     modality = "audio"
     libraries = ("av", "numba", "numpy", "scipy")
+    memory_gb = 2.0  # for a clip of the greatest length
 
     class Options(Extractor.Options):
         quirks: bool = False

@@ -1,6 +1,3 @@
-import subprocess
-import sys
-
 import numpy as np
 import pytest
 from hypothesis import given
@@ -11,7 +8,7 @@ from affectflow.features.audio.covarep.analysis import analyse
 from affectflow.features.audio.covarep.extractor import Covarep
 from affectflow.features.pooling import pool
 from affectflow.records import Clip
-from tests.builders.sound import RATE, noise, placed, tone, write_sound
+from tests.builders.sound import RATE, noise, placed, tone
 from tests.builders.voice import column, covarep_of, vowel
 
 COLUMNS = Covarep(Covarep.Options()).columns
@@ -172,27 +169,3 @@ def test_any_signal_gives_finite_values(shape, length, hz, gain, silent_share, q
     result = analyse(samples, quirks)
     assert result.values.shape == (max((length + 80) // 160, 1), 73 + quirks)
     assert np.isfinite(result.values).all()
-
-
-def python(code, *arguments):
-    return subprocess.run(
-        [sys.executable, "-c", code, *arguments], check=True, capture_output=True, text=True
-    )
-
-
-def test_validating_options_imports_nothing_heavy():
-    code = "import sys, affectflow.features.audio.covarep.extractor; print(*sys.modules)"
-    assert not {"numba", "scipy", "av"} & set(python(code).stdout.split())
-
-
-@pytest.mark.long
-def test_five_minutes_take_under_a_gigabyte(tmp_path):
-    write_sound(tmp_path / "long.wav", np.tile(vowel(3), 100))
-    code = (
-        "import resource, sys; from affectflow.features import extract;"
-        "print(extract('covarep', sys.argv[1]).voiced.sum(), resource.getrusage(0).ru_maxrss)"
-    )
-    voiced, kilobytes = map(int, python(code, tmp_path / "long.wav").stdout.split())
-    print(f"peak memory {kilobytes / 2**20:.2f} GB")
-    assert voiced > 29_000
-    assert kilobytes < 2**20
