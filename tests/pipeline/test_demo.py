@@ -13,6 +13,7 @@ import pytest
 from affectflow import open_store
 from affectflow.features import align_words, extract
 from affectflow.pipeline.demo import CORPUS
+from affectflow.pipeline.predict import predict_media
 from tests.builders.browser import open_page
 from tests.builders.sound import write_sound
 from tests.builders.workspace import (
@@ -200,6 +201,22 @@ def test_predict_transcribes_when_it_is_given_no_text(built):
     answer = json.loads(affectflow(built, "predict", *arguments).splitlines()[-1])
     assert len(set(answer["text"].lower().split()) & set(TEST_ROW["text"].lower().split())) >= 2
     assert answer["modalities"] == ["text", "audio", "vision"]
+
+
+def test_predict_follows_the_recipe_s_options_and_notes_other_code(copy, capsys):
+    """Neither the defaults nor the workspace's present params may stand in for the recipe."""
+    recipe = {"streams.text": "none", "extractors.facemesh.fps": 2, "extractors.egemaps.set": "ComParE_2016"}
+    set_params(copy, recipe)
+    affectflow(copy, "run", "train")
+    command(copy, "git", "checkout", "params.yaml")
+    card = copy / "models/demo/late_fusion/seed0-fold0/model.json"
+    card.write_text(re.sub(r'"source": "\w+"', '"source": "earlier"', card.read_text()))
+    [answer] = predict_media(card.parent, [CORPUS / TEST_ROW["media"]], [TEST_ROW["text"]], "", [])
+    stored = pd.read_parquet(copy / "results/demo/late_fusion/predictions.parquet").set_index(
+        ["id", "condition"]
+    )
+    assert answer["prediction"] == pytest.approx(stored.prediction[TEST_ROW["id"], "av"], abs=1e-4)
+    assert "facemesh features were made with other code" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(
