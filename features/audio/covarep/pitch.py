@@ -63,7 +63,7 @@ def frame_centres(length: int) -> Integers:
 
 def track_pitch(samples: Floats) -> Pitch:
     centres = frame_centres(len(samples))
-    silent = ~sliding_window_view(samples != 0, WINDOW)[centres - WINDOW // 2].any(axis=1)
+    silent = np.count_nonzero(sliding_window_view(samples != 0, WINDOW)[centres - WINDOW // 2], axis=1) == 0
     frames = sliding_window_view(residual(samples, ORDER), FRAME)[::HOP][: len(centres)]
     scores = np.empty((len(centres), len(CANDIDATES)), np.float32)
     for block in blocks(len(centres)):
