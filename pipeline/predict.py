@@ -1,5 +1,6 @@
 """`affectflow predict`: scoring new recordings by the recipe in a model's folder."""
 
+import shlex
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
@@ -23,6 +24,7 @@ from affectflow.store.frames import write_frames
 from affectflow.store.info import StoreInfo, StreamInfo
 from affectflow.store.layout import Layout
 from affectflow.store.reader import Store
+from affectflow.training.checkpoint import CARD_FILE, read_card
 from affectflow.training.predict import predict, read_recipe
 
 
@@ -34,7 +36,8 @@ def predict_media(
     `texts` has a transcript for each file, or is empty.
     """
     recipe = read_recipe(model_dir)
-    extractors = {modality: _extractor(stream, allow) for modality, stream in recipe.streams.items()}
+    _refuse_untrusted(model_dir, recipe, allow)
+    extractors = {modality: _extractor(stream) for modality, stream in recipe.streams.items()}
     rows = [_row(recipe, number, path, texts[number] if texts else "") for number, path in enumerate(media)]
     refuse_long_texts(rows)
     if not texts and "text" in recipe.streams:
@@ -61,18 +64,28 @@ def _row(recipe: StoreInfo, number: int, path: Path, text: str) -> Utterance:
     return Utterance(str(number), unused_label, text, text, audio=media, video=media)
 
 
-def _extractor(stream: StreamInfo, allow: Sequence[str]) -> tuple[type[Extractor], dict[str, Any]]:
+def _refuse_untrusted(model_dir: Path, recipe: StoreInfo, allow: Sequence[str]) -> None:
+    """A model's folder must not choose what code or program runs. All that it asks for is named at once."""
+    components = [*(read_card(path.parent) for path in model_dir.rglob(CARD_FILE)), *recipe.streams.values()]
+    asked = {component.kind for component in components if ":" in component.kind}
+    programs = {
+        str(stream.options["binary"]) for stream in recipe.streams.values() if "binary" in stream.options
+    }
+    asked |= programs - {EXTRACTORS.load("openface").Options.model_fields["binary"].default}
+    if lacking := sorted(asked - set(allow)):
+        options = shlex.join(word for name in lacking for word in ("--allow", name))
+        raise AffectflowError(
+            f"This model runs code that is not affectflow's. If you trust it, add: {options}"
+        )
+
+
+def _extractor(stream: StreamInfo) -> tuple[type[Extractor], dict[str, Any]]:
     """The class and options that made a stream, with its model at the same revision."""
     if stream.kind.startswith("published_"):
         raise AffectflowError(
             "This model was trained on published features, which cannot be made from a recording."
         )
-    # A model's folder must not choose what code or program runs.
-    if ":" in stream.kind:
-        _require_allowed(stream.kind, allow)
     extractor, options = EXTRACTORS.load(stream.kind), dict(stream.options)
-    if "binary" in options and options["binary"] != extractor.Options.model_fields["binary"].default:
-        _require_allowed(options["binary"], allow)
     if "revision" in options and "revision" in stream.backend:
         options["revision"] = stream.backend["revision"]
     now = Job.create(stream.extractor, stream.kind, options).backend
@@ -81,11 +94,6 @@ def _extractor(stream: StreamInfo, allow: Sequence[str]) -> tuple[type[Extractor
             was = "other code" if name == "source" else f"{name} {then}, and this is {now[name]}"
             print(f"Note: this model's {stream.extractor} features were made with {was}.", file=sys.stderr)
     return extractor, options
-
-
-def _require_allowed(name: str, allow: Sequence[str]) -> None:
-    if name not in allow:
-        raise AffectflowError(f"This model's features come from '{name}'. If you trust it: --allow {name}")
 
 
 def _build_store(

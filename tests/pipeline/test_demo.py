@@ -227,8 +227,10 @@ def test_a_model_s_folder_cannot_choose_what_runs(built, tmp_path, change):
     (tmp_path / "theirs.py").write_text("open('ran', 'w')")
     card = json.loads((model / "model.json").read_text())
     card["recipe"]["streams"]["vision"] |= change
-    (model / "model.json").write_text(json.dumps(card))
-    assert "--allow" in affectflow(tmp_path, "predict", model, CORPUS / TEST_ROW["media"], status=1)
+    (model / "model.json").write_text(json.dumps(card | {"kind": "theirs:Method"}))
+    output = affectflow(tmp_path, "predict", model, CORPUS / TEST_ROW["media"], status=1)
+    assert "--allow theirs:Method" in output
+    assert output.count("--allow") == 2
     assert not (tmp_path / "ran").exists()
 
 
