@@ -1,5 +1,6 @@
 """Running an extractor so that a bad clip costs only that clip."""
 
+import gc
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -46,6 +47,8 @@ def _alone(extractor: Extractor, clip: Clip) -> Outcome:
         return Outcome.failure(extractor.modality, "the extractor ran out of memory")
     except Exception as error:
         return Outcome.failure(extractor.modality, f"the extractor raised {type(error).__name__}: {error}")
+    finally:
+        gc.collect(1)  # PyAV's objects form cycles that hold megabytes, but are too few to set this off.
 
 
 def _checked(extractor: Extractor, clip: Clip, frames: Frames) -> Outcome:

@@ -34,6 +34,7 @@ class OpenSmile(Extractor):
     modality = "audio"
     libraries = ("opensmile", "av")
     memory_gb = 0.4
+    batch_size = 64
 
     class Options(Extractor.Options):
         set: Literal["eGeMAPSv02", "ComParE_2016"] = "eGeMAPSv02"

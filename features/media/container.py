@@ -21,7 +21,7 @@ FORMATS = (
 
 
 @contextmanager
-def open_media(media: Media | None) -> Iterator[InputContainer]:
+def open_media(media: Media | None, *, for_pictures: bool = False) -> Iterator[InputContainer]:
     """Open a file. Bad content raises `MediaError`; a passing fault, such as a lost mount, `OSError`."""
     if media is None:
         raise MediaError(MEDIA_ABSENT)
@@ -29,17 +29,20 @@ def open_media(media: Media | None) -> Iterator[InputContainer]:
     try:
         # Python reports a fault of the disk or of permissions better than FFmpeg's probing does.
         with path.open("rb") as file:
-            if not file.read(1):
+            if not (head := file.read(8)):
                 raise MediaError("media file is empty")
     except (FileNotFoundError, IsADirectoryError):
         if media.digest:  # It was there when it was hashed, so its mount has gone.
             raise
         raise MediaError(MEDIA_ABSENT) from None
+    # On opening, FFmpeg decodes some pictures to learn their order and times, which an MP4's index states.
+    skips = head.endswith(b"ftyp") and not for_pictures
     container = None
     try:
         with av.open(
             f"file:{path}",
             container_options={"protocol_whitelist": "file", "format_whitelist": FORMATS},
+            options={"skip_frame": "all"} if skips else {},
             metadata_errors="ignore",
         ) as container:
             yield container

@@ -45,7 +45,7 @@ class Decoder:
 
     def _open(self) -> None:
         with ExitStack() as stack:
-            self.container = stack.enter_context(open_media(self._media))
+            self.container = stack.enter_context(open_media(self._media, for_pictures=True))
             self._stream = _video_stream(self.container)
             self.resources = stack.pop_all()
         self._zero = origin(self.container)

@@ -13,6 +13,7 @@ class FaceMesh(Extractor):
     modality = "vision"
     libraries = FACE_LIBRARIES
     memory_gb = 0.6
+    batch_size = 32
 
     class Options(FaceOptions):
         landmarks: bool = False

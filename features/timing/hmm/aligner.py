@@ -22,6 +22,7 @@ COST_SCALE = 3.5  # nats a frame that divide a score by e; a well-fitting word's
 class HmmAligner(Aligner):
     name = "hmm"
     libraries = ("pocketsphinx", "numba", "av", "num2words")
+    batch_size = 64
     least_fit = 0.35
 
     def __init__(self, options: Any) -> None:
