@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from affectflow.pipeline.console import say, show_table
-from affectflow.pipeline.execution.server import SHARED_SERVER, local_server
+from affectflow.pipeline.execution.host import hosting
 from affectflow.pipeline.stages.fingerprint import STORE_ONLY
 from affectflow.pipeline.workspace import Workspace
 
@@ -43,10 +43,9 @@ def _mend_lock_record(folder: Path) -> None:
 
 @contextmanager
 def stage_environment() -> Iterator[None]:
-    """Stages started within find this installation's `affectflow`, and share one server."""
+    """Stages started within find this installation's `affectflow`, and share one Prefect."""
     os.environ["PATH"] = os.pathsep.join([sysconfig.get_path("scripts"), os.environ.get("PATH", "")])
-    with local_server() as url:
-        os.environ[SHARED_SERVER] = os.environ.get(SHARED_SERVER) or url
+    with hosting():
         yield
 
 

@@ -5,19 +5,17 @@ import pickle
 import signal
 import subprocess
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from contextlib import suppress
-from pathlib import Path
 from queue import Empty, LifoQueue
-from threading import Event, Timer
+from threading import Event, Lock, Timer
 from typing import Any
 
 from affectflow.errors import AffectflowError
 from affectflow.features.attempt import Outcome
-from affectflow.pipeline.execution.job import Job
 from affectflow.pipeline.execution.processes import end_process_tree
-from affectflow.pipeline.execution.resources import positive_setting
-from affectflow.pipeline.execution.worker import Done, Place
+from affectflow.pipeline.execution.resources import Machine, plan_workers, positive_setting
+from affectflow.pipeline.execution.work import Done, Work
 from affectflow.records import Clip
 
 TIME_LIMIT_SECONDS = 1800  # for a batch, and then for each of its clips alone
@@ -33,22 +31,22 @@ class _Lost(Exception):
 class Worker:
     """One process at a time, started when it is first needed and again after it is lost."""
 
-    def __init__(self, job: Job, environment: Mapping[str, str], place: Place) -> None:
-        self.job, self._environment, self._place = job, environment, place
+    def __init__(self, work: Work, environment: Mapping[str, str]) -> None:
+        self._work, self.job, self._environment = work, work.job, environment
         self._process: subprocess.Popen[bytes] | None = None
         self.closed = False
 
-    def extract(self, folder: Path, clips: Mapping[str, Clip]) -> Done:
+    def extract(self, clips: Mapping[str, Clip]) -> Done:
         self._start()
         try:
-            return self._ask((folder, clips), positive_setting("AFFECTFLOW_TIME_LIMIT", TIME_LIMIT_SECONDS))
+            return self._ask(clips, positive_setting("AFFECTFLOW_TIME_LIMIT", TIME_LIMIT_SECONDS))
         except _Lost as cause:
             if len(clips) == 1 and not self.closed:
                 failure = Outcome.failure(self.job.extractor.modality, f"the extractor {cause}")
                 return Done(failures=dict.fromkeys(clips, failure.frames))
         done = Done()
         for key, clip in clips.items():
-            alone = self.extract(folder, {key: clip})
+            alone = self.extract({key: clip})
             done.files.extend(alone.files)
             done.failures.update(alone.failures)
         return done
@@ -72,7 +70,7 @@ class Worker:
             start_new_session=True,
         )
         try:
-            self._ask((self.job, self._place), TIME_LIMIT_SECONDS)
+            self._ask(self._work, TIME_LIMIT_SECONDS)
         except _Lost as cause:
             raise AffectflowError(
                 f"The extractor '{self.job.name}' could not be loaded: it {cause}"
@@ -110,17 +108,20 @@ class Worker:
 class Pool:
     """Workers for one job, lent to the threads that run its tasks."""
 
-    def __init__(self, job: Job, environments: Sequence[Mapping[str, str]], place: Place) -> None:
-        self._workers = [Worker(job, environment, place) for environment in environments]
+    def __init__(self, work: Work) -> None:
+        work.make_importable()
+        plan = plan_workers(work.job.extractor, work.batches, Machine.here())
+        self._workers = [Worker(work, environment) for environment in plan]
+        self.size = len(plan)
         self._idle: LifoQueue[Worker] = LifoQueue()
         for worker in self._workers:
             self._idle.put(worker)
         self._rest: Timer | None = None
 
-    def extract(self, folder: Path, clips: Mapping[str, Clip]) -> Done:
+    def extract(self, clips: Mapping[str, Clip]) -> Done:
         worker = self._idle.get()
         try:
-            return worker.extract(folder, clips)
+            return worker.extract(clips)
         finally:
             self._idle.put(worker)
             if self._rest:
@@ -141,6 +142,24 @@ class Pool:
         for worker in idle:
             worker.stop()
             self._idle.put(worker)
+
+
+_pools: dict[str, Pool] = {}
+_pools_lock = Lock()
+
+
+def pool_for(work: Work) -> Pool:
+    """This process's workers: the flow's own, or on a cluster those of one Dask worker."""
+    with _pools_lock:
+        if work.token not in _pools:
+            _pools[work.token] = Pool(work)
+        return _pools[work.token]
+
+
+def close_pools() -> None:
+    with _pools_lock:
+        for pool in _pools.values():
+            pool.close()
 
 
 def _after(seconds: float, action: Callable[[], None]) -> Timer:

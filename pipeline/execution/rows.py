@@ -12,11 +12,12 @@ from affectflow.pipeline.console import progress, say
 from affectflow.pipeline.execution.cache import RowCache
 from affectflow.pipeline.execution.job import Job
 from affectflow.pipeline.execution.resources import Machine, plan_workers
-from affectflow.pipeline.execution.worker import Done
+from affectflow.pipeline.execution.work import Done, Work
 from affectflow.records import Clip, Frames, Problem
 
 # A batch grows up to this many times to keep a long recording's segments with one worker.
 MOST_BATCHES_PER_FILE = 4
+LEAST_BATCH = 3  # clips; a smaller batch would not repay its Prefect task
 
 Watcher = Callable[[Mapping[int, Sequence[Problem]]], None]
 """Is told the problems of rows, by their position, as soon as they are known. It may raise."""
@@ -54,7 +55,7 @@ def extract_rows(job: Job, clips: Sequence[Clip], cache_root: Path, watch: Watch
 
     cached = settle([key for key in waiting if key in cache])
     if waiting:
-        from affectflow.pipeline.execution.flow import run_flow
+        from affectflow.pipeline.execution.host import run_hosted
 
         inputs = {key: extractor.inputs(clips[positions[0]]) for key, positions in waiting.items()}
         with progress(job.name, len(clips) - cached) as advance:
@@ -63,7 +64,8 @@ def extract_rows(job: Job, clips: Sequence[Clip], cache_root: Path, watch: Watch
                 rows.failures.update(done.failures)
                 advance(settle([*done.failures, *(key for file in done.files for key in cache.add(file))]))
 
-            run_flow(job, cache.folder, make_batches(job, inputs), finished)
+            batches = make_batches(job, inputs)
+            run_hosted(Work(job, cache.folder, len(batches)), batches, finished)
     say(f"{job.name}: {len(clips) - cached} extracted, {cached} from the cache")
     if rows.failures:
         reason = next(iter(rows.failures.values())).problems[0].reason
@@ -84,17 +86,20 @@ def _retry_file(cache_root: Path, name: str) -> Path:
 
 
 def make_batches(job: Job, clips: Mapping[str, Clip]) -> list[dict[str, Clip]]:
-    """In the order of files and times, or for text of length, and enough of them for every worker."""
+    """In the order of files and times, or for text of length.
+
+    With several workers the last batches shrink, so that none waits long for another to finish.
+    """
     workers = len(plan_workers(job.extractor, len(clips), Machine.here()))
-    size = min(job.extractor.batch_size, math.ceil(len(clips) / workers))
     batches: list[dict[str, Clip]] = []
-    last_file = ""
-    for key in sorted(clips, key=lambda key: _place(clips[key])):
+    last_file, size = "", 0
+    for number, key in enumerate(sorted(clips, key=lambda key: _place(clips[key]))):
         file = _place(clips[key])[0]
-        if not batches or len(batches[-1]) >= size * (
-            MOST_BATCHES_PER_FILE if file and file == last_file else 1
-        ):
+        most = size * (MOST_BATCHES_PER_FILE if file and file == last_file else 1)
+        if not batches or len(batches[-1]) >= most:
             batches.append({})
+            share = math.ceil((len(clips) - number) / (2 * workers - 1))
+            size = min(job.extractor.batch_size, max(share, LEAST_BATCH), math.ceil(len(clips) / workers))
         batches[-1][key] = clips[key]
         last_file = file
     return batches

@@ -5,7 +5,6 @@ import os
 import pickle
 import sys
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from pathlib import Path
 from queue import SimpleQueue
 from threading import Thread
@@ -17,27 +16,8 @@ from affectflow.features.extractor import Extractor
 from affectflow.pipeline.execution.cache import write_batch
 from affectflow.pipeline.execution.job import Job
 from affectflow.pipeline.execution.processes import end_process_tree
-from affectflow.records import Clip, Frames
-
-
-@dataclass(frozen=True)
-class Place:
-    """What relative paths and a user's own modules mean to the process that asks for the work."""
-
-    folder: Path = field(default_factory=Path.cwd)
-    search_path: tuple[str, ...] = field(default_factory=lambda: tuple(sys.path))
-
-    def make_importable(self) -> None:
-        sys.path += [folder for folder in self.search_path if folder not in sys.path]
-
-
-@dataclass(frozen=True)
-class Done:
-    """What came of a batch."""
-
-    files: list[Path] = field(default_factory=list)
-    failures: dict[str, Frames] = field(default_factory=dict)
-    """Clips whose failure may pass, and so is not cached."""
+from affectflow.pipeline.execution.work import Done
+from affectflow.records import Clip
 
 
 def main() -> None:
@@ -51,22 +31,22 @@ def main() -> None:
         pickle.dump(answer, replies)
         replies.flush()
 
-    job, place = requests.get()
-    place.make_importable()
-    os.chdir(place.folder)
+    work = requests.get()
+    work.make_importable()
+    os.chdir(work.folder)
     try:
-        extractor = _load(job)
+        extractor = _load(work.job)
         gc.freeze()  # So that the collections below skip the libraries and the model.
         reply(None)
         while True:
-            reply(_extract(extractor, *requests.get()))
-            gc.collect()  # PyAV's objects form cycles that hold megabytes, but are too few to set this off.
+            reply(_extract(extractor, work.cache, requests.get()))
+            gc.collect()  # For what outlived its clip, such as a decoder kept for the next segment.
     except AffectflowError as error:
         reply(AffectflowError(str(error)))
     except OSError as error:
         reply(
             AffectflowError(
-                f"{job.name} stopped: {error}\nThe finished clips are kept. Mend this and run again."
+                f"{work.job.name} stopped: {error}\nThe finished clips are kept. Mend this and run again."
             )
         )
     requests.get()

@@ -1,0 +1,99 @@
+"""Running the stages' flows in the command that started them, so that Prefect is loaded and started once.
+
+A stage sends its batches, and is told of each as it ends. Without a host it runs its flow itself.
+"""
+
+import os
+import secrets
+import traceback
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from multiprocessing import AuthenticationError
+from multiprocessing.connection import Client, Connection, Listener
+from threading import Thread
+
+from affectflow.errors import AffectflowError
+from affectflow.pipeline.execution.pool import close_pools
+from affectflow.pipeline.execution.server import connected
+from affectflow.pipeline.execution.work import Done, Work
+from affectflow.records import Clip
+
+HOST = "AFFECTFLOW_FLOW_HOST"  # its port and its key
+LOOPBACK = "127.0.0.1"
+STOP_SECONDS = 15
+
+
+def run_hosted(work: Work, batches: Sequence[Mapping[str, Clip]], finished: Callable[[Done], None]) -> None:
+    """`finished` is called as each batch ends, and may stop the flow by raising."""
+    if HOST not in os.environ:
+        from affectflow.pipeline.execution.flow import run_flow
+
+        with connected():
+            run_flow(work, batches, finished)
+        return
+    with _call(os.environ[HOST]) as host:
+        host.send((work, batches))
+        while isinstance(message := host.recv(), Done):
+            host.send(_outcome(finished, message))
+    if message:
+        raise message
+
+
+@contextmanager
+def hosting() -> Iterator[None]:
+    """Processes that are started within send their flows here. Prefect starts when the first one does."""
+    key = secrets.token_hex()
+    with Listener((LOOPBACK, 0), authkey=key.encode()) as listener:
+        os.environ[HOST] = f"{listener.address[1]}:{key}"
+        thread = Thread(target=_serve, args=(listener,), daemon=True)
+        thread.start()
+        try:
+            yield
+        finally:
+            close_pools()  # If a stage was killed, its flow is still running.
+            Thread(target=_dismiss, args=(os.environ.pop(HOST),), daemon=True).start()
+            thread.join(STOP_SECONDS)
+
+
+def _call(host: str) -> Connection:
+    port, key = host.split(":")
+    return Client((LOOPBACK, int(port)), authkey=key.encode())
+
+
+def _dismiss(host: str) -> None:
+    with suppress(OSError, EOFError), _call(host) as connection:
+        connection.send(None)
+
+
+def _serve(listener: Listener) -> None:
+    with ExitStack() as server:
+        url = ""
+
+        def run(stage: Connection, work: Work, batches: Sequence[Mapping[str, Clip]]) -> None:
+            nonlocal url
+            from affectflow.pipeline.execution.flow import run_flow
+
+            def finished(done: Done) -> None:
+                stage.send(done)
+                if error := stage.recv():
+                    raise error
+
+            url = url or server.enter_context(connected())
+            run_flow(work, batches, finished)
+
+        while True:
+            with suppress(AuthenticationError, EOFError, ConnectionError), listener.accept() as stage:
+                if (request := stage.recv()) is None:
+                    return
+                stage.send(_outcome(run, stage, *request))
+
+
+def _outcome(action: Callable[..., None], *arguments: object) -> Exception | None:
+    """What an action raised, in a form that can be sent."""
+    try:
+        action(*arguments)
+    except (AffectflowError, OSError) as error:
+        return AffectflowError(str(error))
+    except BaseException:
+        return RuntimeError(traceback.format_exc())
+    return None
