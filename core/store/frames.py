@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -46,8 +47,15 @@ def read_stream_info(path: Path) -> StreamInfo:
 
 def read_frames(path: Path) -> Iterator[tuple[str, Frames]]:
     names = read_stream_info(path).frame_names
-    for row in ParquetFile(path).rows():
-        id_ = row.pop("id")
-        row["problems"] = tuple(Problem(**problem) for problem in row["problems"])
-        row["info"] = json.loads(row["info"])
-        yield id_, Frames(names=names, **row)
+    return (_as_frames(row, names) for row in ParquetFile(path).rows())
+
+
+def read_frames_at(path: Path, position: int) -> tuple[str, Frames]:
+    return _as_frames(ParquetFile(path).row(position), read_stream_info(path).frame_names)
+
+
+def _as_frames(row: dict[str, Any], names: tuple[str, ...]) -> tuple[str, Frames]:
+    id_ = row.pop("id")
+    row["problems"] = tuple(Problem(**problem) for problem in row["problems"])
+    row["info"] = json.loads(row["info"])
+    return id_, Frames(names=names, **row)

@@ -100,6 +100,15 @@ class ParquetFile:
             for row in zip(*cells, strict=True):
                 yield dict(zip(table.column_names, row, strict=True))
 
+    def row(self, position: int) -> dict[str, Any]:
+        """One row. Only its row group is read."""
+        for group in range(self._file.num_row_groups):
+            if position < (size := self._file.metadata.row_group(group).num_rows):
+                table = self._file.read_row_group(group)
+                return {name: _cells(table[name].combine_chunks())[position] for name in table.column_names}
+            position -= size
+        raise IndexError(position)
+
     def chunks(self, column: str) -> Iterator[NDArray[Any]]:
         """The items of a list column, joined over the rows of each row group."""
         for group in range(self._file.num_row_groups):

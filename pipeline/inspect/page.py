@@ -21,7 +21,7 @@ from affectflow.pipeline.clips import as_clip, located_utterances
 from affectflow.pipeline.inspect.tracks import MOST_TRACKS, Track, feature_tracks, waveform
 from affectflow.pipeline.workspace import Workspace
 from affectflow.records import Clip
-from affectflow.store.frames import read_frames
+from affectflow.store.frames import read_frames_at
 from affectflow.store.parquet import ParquetFile
 from affectflow.store.reader import Store
 
@@ -87,9 +87,10 @@ def _streams(store: Store, id_: str, scale: float) -> dict[str, list[Track]]:
     streams = {}
     for modality, stream in store.info.streams.items():
         if modality != "text":
-            frames = next(
-                found for key, found in read_frames(store.layout.features(stream.extractor)) if key == id_
-            )
+            path = store.layout.features(stream.extractor)
+            found, frames = read_frames_at(path, store.ids.index(id_))
+            if found != id_:
+                raise AffectflowError(f"{path} has other rows than aligned.parquet. Run `affectflow run`.")
             some = f", {MOST_TRACKS} of {len(stream.columns)} columns" * (len(stream.columns) > MOST_TRACKS)
             streams[f"{modality}: {stream.extractor}{some}"] = feature_tracks(frames, stream.columns, scale)
     return streams
