@@ -11,6 +11,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from multiprocessing import AuthenticationError
 from multiprocessing.connection import Client, Connection, Listener
 from threading import Thread
+from time import monotonic
 
 from affectflow.errors import AffectflowError
 from affectflow.pipeline.execution.pool import close_pools
@@ -20,7 +21,7 @@ from affectflow.records import Clip
 
 HOST = "AFFECTFLOW_FLOW_HOST"  # its port and its key
 LOOPBACK = "127.0.0.1"
-STOP_SECONDS = 15
+STOP_SECONDS, POLL_SECONDS = 15, 0.1
 
 
 def run_hosted(work: Work, batches: Sequence[Mapping[str, Clip]], finished: Callable[[Done], None]) -> None:
@@ -50,9 +51,11 @@ def hosting() -> Iterator[None]:
         try:
             yield
         finally:
-            close_pools()  # If a stage was killed, its flow is still running.
             Thread(target=_dismiss, args=(os.environ.pop(HOST),), daemon=True).start()
-            thread.join(STOP_SECONDS)
+            deadline = monotonic() + STOP_SECONDS
+            while thread.is_alive() and monotonic() < deadline:
+                close_pools()  # If a stage was killed, its flow is still running, or just starting.
+                thread.join(POLL_SECONDS)
 
 
 def _call(host: str) -> Connection:

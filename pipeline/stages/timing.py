@@ -40,5 +40,8 @@ def run(workspace: Workspace, corpus: str) -> None:
         (row.id, next(timed) if row.word_times is None else given_times(clip, row.word_times))
         for row, clip in pairs
     )
-    info = StreamInfo(extractor="timing", kind="timing", options=params.timing.model_dump(), columns=COLUMNS)
+    recipe = params.timing.model_dump()
+    if params.timing.aligner == "ctc":
+        recipe["revision"] = params.timing.pretrained.revision  # So that `predict` times words alike.
+    info = StreamInfo(extractor="timing", kind="timing", options=recipe, columns=COLUMNS)
     write_frames(workspace.store(corpus).timing, info, rows)

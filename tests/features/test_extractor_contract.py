@@ -223,7 +223,7 @@ def test_a_five_minute_clip_is_extracted_to_its_end(load, five_minutes, kind):
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("kind", ["covarep", "librosa"])
+@pytest.mark.parametrize("kind", ["covarep", "librosa", "opensmile"])
 def test_the_longest_clip_fits_the_declared_memory(tmp_path, kind):
     media = write_sound(tmp_path / "a.wav", speech(MAX_CLIP_SECONDS))
     code = (

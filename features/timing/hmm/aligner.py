@@ -54,7 +54,7 @@ class HmmAligner(Aligner):
         words = np.array(graph.words)[path]
         spoken = np.flatnonzero(words != NO_WORD)
         _, firsts, lengths = np.unique(words[spoken], return_index=True, return_counts=True)
-        start = spoken[firsts]
+        start = spoken[firsts].astype(np.float64)
         scores = _score(np.add.reduceat(costs[spoken], firsts) / lengths)
         fit = float(_score(costs[spoken].mean()))
         return Alignment(start * FRAME_SECONDS, (start + lengths) * FRAME_SECONDS, scores, fit)

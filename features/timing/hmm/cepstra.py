@@ -54,7 +54,7 @@ def features(samples: NDArray[np.float32]) -> Floats:
 @cache
 def _matrices() -> tuple[NDArray[np.float64], ...]:
     """The taper, [bins, bands] of unit area, [bands, bands] to smooth gains, and [bands, cepstra]."""
-    mels = np.linspace(*np.log1p(np.array([LOWEST, HIGHEST]) / 700), BANDS + 2)
+    mels = np.linspace(np.log1p(LOWEST / 700), np.log1p(HIGHEST / 700), BANDS + 2)
     step = SAMPLE_RATE / FFT_SIZE
     edges = np.round(700 * np.expm1(mels) / step) * step
     hertz = np.arange(FFT_SIZE // 2 + 1) * step

@@ -4,6 +4,8 @@ import sys
 from dataclasses import replace
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from affectflow.errors import AffectflowError
 from affectflow.features.api import run_here
@@ -136,6 +138,19 @@ def test_the_segments_of_one_recording_go_to_one_worker_in_order():
     }
     batches = make_batches(Job("x", "opensmile", {}, {}), clips)
     assert [list(batch) for batch in batches] == [[f"{file}{start}" for start in range(20)] for file in "ab"]
+
+
+@given(st.integers(1, 400), st.integers(1, 8))
+def test_batches_hold_every_clip_once_and_keep_all_workers_busy_to_the_end(count, workers):
+    clips = {f"{number:03}": Clip(audio=Media(f"{number:03}")) for number in range(count)}
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("AFFECTFLOW_WORKERS", str(workers))
+        batches = make_batches(Job("x", "opensmile", {}, {}), clips)
+    assert [key for batch in batches for key in batch] == list(clips)
+    loads = [0] * workers
+    for batch in batches:
+        loads[loads.index(min(loads))] += len(batch)
+    assert max(loads) <= count / workers + 3
 
 
 @pytest.mark.parametrize("kind", ["opensmile", "facemesh"])
