@@ -1,6 +1,5 @@
 """The runner, with real workers and a real Prefect server."""
 
-import sys
 from dataclasses import replace
 
 import pytest
@@ -10,31 +9,10 @@ from hypothesis import strategies as st
 from affectflow.errors import AffectflowError
 from affectflow.features.api import run_here
 from affectflow.features.registry import EXTRACTORS
-from affectflow.files import file_digest
 from affectflow.pipeline.execution.job import Job
-from affectflow.pipeline.execution.rows import extract_rows, make_batches
+from affectflow.pipeline.execution.rows import make_batches
 from affectflow.records import Clip, Media
-from tests.builders.toy import add_clip, level, visits, write_extractor
-
-COUNT = 6
-RIGHT = [pytest.approx(level(number), abs=1e-4) for number in range(COUNT)]
-
-
-@pytest.fixture
-def run(tmp_path, monkeypatch):
-    """Extracts six clips, and gives each one's level or else its problem."""
-    write_extractor(tmp_path)
-    monkeypatch.syspath_prepend(tmp_path)
-    monkeypatch.setenv("AFFECTFLOW_WORKERS", "1")
-    paths = [add_clip(tmp_path / "corpus", number) for number in range(COUNT)]
-
-    def run():
-        clips = [Clip(audio=Media(str(path), digest=file_digest(path))) for path in paths]
-        rows = extract_rows(Job.create("level", "toy:Level", {}), clips, tmp_path / "rows")
-        return [row.problems[0].reason if row.problems else row.values[0, 0] for row in rows]
-
-    yield run
-    sys.modules.pop("toy", None)
+from tests.builders.toy import visits
 
 
 @pytest.mark.parametrize(
@@ -47,39 +25,39 @@ def run(tmp_path, monkeypatch):
         ("bug", "the extractor raised ZeroDivisionError: division by zero"),
     ],
 )
-def test_a_fault_costs_only_its_clip_and_is_not_cached(run, tmp_path, monkeypatch, fault, reason):
+def test_a_fault_costs_only_its_clip_and_is_not_cached(run, levels, tmp_path, monkeypatch, fault, reason):
     monkeypatch.setenv("AFFECTFLOW_TIME_LIMIT", "4")
     (tmp_path / "faults/c03").write_text(fault)
-    assert run() == [*RIGHT[:3], reason, *RIGHT[4:]]
+    assert run() == [*levels[:3], reason, *levels[4:]]
     (tmp_path / "faults/c03").unlink()
     (tmp_path / "visits").unlink()
-    assert run() == RIGHT
+    assert run() == levels
     assert visits(tmp_path) == ["c03"]
 
 
-def test_a_worker_loads_once_and_may_print(run, tmp_path):
+def test_a_worker_loads_once_and_may_print(run, levels, tmp_path):
     (tmp_path / "faults/c01").write_text("chatty")
-    assert run() == RIGHT
+    assert run() == levels
     assert len({line.split()[1] for line in (tmp_path / "visits").read_text().splitlines()}) == 1
 
 
-def test_a_lost_mount_stops_the_run_and_keeps_the_finished_batches(run, tmp_path):
+def test_a_lost_mount_stops_the_run_and_keeps_the_finished_batches(run, levels, tmp_path):
     (tmp_path / "faults/c04").write_text("mount")
     with pytest.raises(AffectflowError, match="Input/output error"):
         run()
     (tmp_path / "faults/c04").unlink()
     (tmp_path / "visits").unlink()
-    assert run() == RIGHT
+    assert run() == levels
     assert visits(tmp_path) == ["c04", "c05"]
 
 
-def test_a_full_disk_stops_the_run_and_is_not_taken_for_a_result(run, tmp_path):
+def test_a_full_disk_stops_the_run_and_is_not_taken_for_a_result(run, levels, tmp_path):
     (tmp_path / "faults/c00").write_text("full")
     with pytest.raises(AffectflowError, match="File too large"):
         run()
     assert not list((tmp_path / "rows").rglob("*.partial"))
     (tmp_path / "faults/c00").unlink()
-    assert run() == RIGHT
+    assert run() == levels
 
 
 def test_a_failed_download_stops_the_run_before_any_clip(tmp_path, monkeypatch):
@@ -96,19 +74,19 @@ def test_an_extractor_that_cannot_load_is_no_clip_s_fault(run, tmp_path):
 
 
 @pytest.mark.parametrize("damage", [lambda data: data[:-3], lambda data: data[:-20] + b"\x7f" + data[-19:]])
-def test_a_damaged_cache_file_is_recomputed(run, tmp_path, damage):
+def test_a_damaged_cache_file_is_recomputed(run, levels, tmp_path, damage):
     run()
     file = next((tmp_path / "rows").rglob("*.rows"))
     file.write_bytes(damage(file.read_bytes()))
-    assert run() == RIGHT
-    assert len(visits(tmp_path)) == COUNT + 2
+    assert run() == levels
+    assert len(visits(tmp_path)) == len(levels) + 2
 
 
-def test_an_unreadable_clip_is_marked_and_the_others_are_kept(run, tmp_path):
+def test_an_unreadable_clip_is_marked_and_the_others_are_kept(run, levels, tmp_path):
     (tmp_path / "corpus/c00.wav").write_text("no sound")
     first, *others = run()
     assert first.startswith("media file is unreadable")
-    assert others == RIGHT[1:]
+    assert others == levels[1:]
 
 
 def test_a_key_follows_what_the_extractor_reads_and_nothing_else():
@@ -130,6 +108,14 @@ def test_a_key_follows_what_the_extractor_reads_and_nothing_else():
         assert {
             name for name, changed in changes.items() if job.keys([changed]) != job.keys([clip])
         } == expected
+
+
+def test_cached_rows_are_not_shared_between_options_or_versions():
+    job = Job.create("egemaps", "opensmile", {})
+    others = [Job.create("egemaps", "opensmile", {"set": "ComParE_2016"})]
+    others += [replace(job, backend={**job.backend, key: "newer"}) for key in ("source", "opensmile", "av")]
+    assert len({job.digest, *(other.digest for other in others)}) == 5
+    assert Job.create("renamed", "opensmile", {"set": "eGeMAPSv02"}).digest == job.digest
 
 
 def test_the_segments_of_one_recording_go_to_one_worker_in_order():
