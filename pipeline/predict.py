@@ -66,8 +66,9 @@ def _row(recipe: StoreInfo, number: int, path: Path, text: str) -> Utterance:
 
 def _refuse_untrusted(model_dir: Path, recipe: StoreInfo, allow: Sequence[str]) -> None:
     """A model's folder must not choose what code or program runs. All that it asks for is named at once."""
-    components = [*(read_card(path.parent) for path in model_dir.rglob(CARD_FILE)), *recipe.streams.values()]
-    asked = {component.kind for component in components if ":" in component.kind}
+    kinds = [read_card(path.parent).kind for path in model_dir.rglob(CARD_FILE)]
+    kinds += [stream.kind for stream in recipe.streams.values()]
+    asked = {kind for kind in kinds if ":" in kind}
     programs = {
         str(stream.options["binary"]) for stream in recipe.streams.values() if "binary" in stream.options
     }
