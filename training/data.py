@@ -74,7 +74,7 @@ class Source:
         text_model: TextSource | None,
         device: torch.device,
     ) -> None:
-        self.modalities, self.device, self.size = tuple(store.info.streams), device, len(store)
+        self.modalities, self.device = tuple(store.info.streams), device
         self.widths: dict[Modality, int] = {}
         self.tokens: TokenTable | None = None
         self._with_text: dict[Modality, _Table] = {}

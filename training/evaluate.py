@@ -34,7 +34,7 @@ def run_subsets(
         numbers = np.flatnonzero((keeps & is_text).any(1) == with_text)
         if not len(numbers):
             continue
-        needed = keeps[numbers].any(0)
+        needed = keeps[numbers].max(0)
         for places in feed.passes(np.arange(len(feed)), needed, model.steps_per_pass):
             whole = feed.batch(places, needed, erasure)
             for number in numbers:
