@@ -2,6 +2,8 @@ PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 PEERS ?= $(CURDIR)/.venv-peers
 AFFECTFLOW_TEST_DATA ?= ../shared/data
+ONE_THREAD := OMP_NUM_THREADS=1 $(BIN)/python
+PYTEST := $(ONE_THREAD) -m pytest --numprocesses 2 --dist loadfile
 export PATH := $(BIN):$(PATH)
 
 .PHONY: setup demo test lint verify bench
@@ -13,13 +15,11 @@ setup: .venv/installed
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev]"
 	touch $@
 
-# DVC refuses a dvc.lock that git ignores. Without one, its run cache still spares every stage.
 demo: setup
 	$(BIN)/affectflow run
-	@git clean --quiet --force -- dvc.lock
 
 test: setup
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
+	$(PYTEST)
 
 lint: setup .links
 	$(BIN)/ruff check .
@@ -27,13 +27,19 @@ lint: setup .links
 	$(BIN)/mypy
 
 verify: setup $(PEERS)/installed
-	AFFECTFLOW_PEERS_PYTHON=$(PEERS)/bin/python $(BIN)/pytest -m long -s
+	AFFECTFLOW_PEERS_PYTHON=$(PEERS)/bin/python $(PYTEST) -m long -rP
 
-# Needs Linux, and ffmpeg for MMSA-FET.
+# Needs Linux, an idle machine, and ffmpeg for MMSA-FET.
 bench: setup $(PEERS)/installed
-	OMP_NUM_THREADS=1 $(BIN)/python benchmarks/covarep.py $(AFFECTFLOW_TEST_DATA)/covarep
-	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.training $(AFFECTFLOW_TEST_DATA) $(PEERS)/bin/python
 	$(BIN)/python -m benchmarks.extraction $(AFFECTFLOW_TEST_DATA) $(PEERS)/bin/python
+	$(BIN)/python -m benchmarks.workers $(AFFECTFLOW_TEST_DATA)
+	$(ONE_THREAD) -m benchmarks.training $(AFFECTFLOW_TEST_DATA) $(PEERS)/bin/python
+	$(ONE_THREAD) -m benchmarks.memory
+	$(ONE_THREAD) -m benchmarks.covarep $(AFFECTFLOW_TEST_DATA)/covarep
+	$(ONE_THREAD) -m benchmarks.extractors $(AFFECTFLOW_TEST_DATA)
+	$(ONE_THREAD) -m benchmarks.methods
+	$(ONE_THREAD) -m benchmarks.readers
+	$(ONE_THREAD) -m benchmarks.outputs
 
 $(PEERS)/installed: benchmarks/peers/requirements.txt
 	$(PYTHON) -m venv $(PEERS)

@@ -2,11 +2,13 @@
 
 import atexit
 import gc
+import logging
 import os
 
 # Prefect's account of every task would bury the progress bars. The server still gets the states.
 os.environ.setdefault("PREFECT_LOGGING_LEVEL", "CRITICAL")
 os.environ.setdefault("PREFECT_SERVER_LOGGING_LEVEL", "CRITICAL")
+logging.getLogger("EventsWorker").setLevel(logging.ERROR)  # This one of its loggers has no setting.
 # By default torch's idle threads spin for milliseconds, which on a busy machine starves the working ones.
 os.environ.setdefault("GOMP_SPINCOUNT", "3000")
 # oneDNN keeps a compiled kernel and its buffers for each of up to 1,024 shapes. Texts have so many lengths

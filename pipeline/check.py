@@ -42,7 +42,7 @@ def check_workspace(workspace: Workspace) -> None:
 def _corpus(workspace: Workspace, name: str) -> None:
     corpus = workspace.reader(name).load()
     say(f"Corpus {name}")
-    for line in [*take_inventory(corpus).lines, *_suspects(workspace, name)]:
+    for line in [*take_inventory(corpus), *_suspects(workspace, name)]:
         say(f"  {line}")
     refuse_long_texts(corpus.utterances)
     MissingRows(workspace.params, name, corpus.utterances)

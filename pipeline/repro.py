@@ -7,6 +7,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
+from affectflow.errors import AffectflowError
+from affectflow.options import suggestion
 from affectflow.pipeline.console import say, show_table
 from affectflow.pipeline.execution.host import hosting
 from affectflow.pipeline.stages.fingerprint import STORE_ONLY
@@ -18,6 +20,7 @@ def reproduce(workspace: Workspace, targets: Sequence[str], store_only: bool = F
     from dvc.cli import main as dvc
 
     workspace.params  # noqa: B018  DVC's own account of a broken file is harder to follow.
+    _refuse_unknown(targets, workspace.folder)
     logging.getLogger("dvc").propagate = False  # Prefect adds a root handler, which would repeat each line.
     _mend_lock_record(workspace.folder / ".dvc" / "tmp")
     with stage_environment():
@@ -28,6 +31,17 @@ def reproduce(workspace: Workspace, targets: Sequence[str], store_only: bool = F
             if status := dvc(["repro", "--single-item", "--", *step]):
                 return status
     return 0
+
+
+def _refuse_unknown(targets: Sequence[str], folder: Path) -> None:
+    """DVC takes a misspelt stage for a file, and says only that it does not exist."""
+    from dvc.utils.serialize import load_yaml
+
+    for name in (target.partition("@")[0] for target in targets):
+        if name.isidentifier() and not (folder / name).exists():
+            stages = load_yaml(folder / "dvc.yaml")["stages"]
+            if name not in stages:
+                raise AffectflowError(f"There is no stage '{name}'. {suggestion(name, stages)}")
 
 
 def _mend_lock_record(folder: Path) -> None:

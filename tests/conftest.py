@@ -4,6 +4,8 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from affectflow.pipeline.execution.server import connected
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 
@@ -20,14 +22,18 @@ def real_data():
 
 
 @pytest.fixture(scope="session", autouse=True)
-def prefect_server(tmp_path_factory):
-    """One real server for all tests, with a database of its own. It starts when first called."""
-    from affectflow.pipeline.execution.server import SHARED_SERVER, local_server
-
+def own_settings(tmp_path_factory):
+    """Prefect gets a database of its own, and none of the user's servers is used."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("PREFECT_HOME", str(tmp_path_factory.mktemp("prefect")))
         for name in ("PREFECT_API_URL", "DVC_ROOT", "AFFECTFLOW_DASK_SCHEDULER"):
             patch.delenv(name, raising=False)
-        with local_server() as url:
-            patch.setenv(SHARED_SERVER, url)
-            yield url
+        yield
+
+
+@pytest.fixture(scope="session")
+def prefect_server(own_settings):
+    """One real server for all tests that run flows."""
+    with connected() as url, pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PREFECT_API_URL", url)
+        yield url

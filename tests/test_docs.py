@@ -53,7 +53,7 @@ def each(language, where=lambda block: True):
 
 
 @pytest.fixture(scope="module")
-def workspace(tmp_path_factory):
+def workspace(tmp_path_factory, prefect_server):
     folder = tmp_path_factory.mktemp("manual")
     first = [b.code for b in BLOCKS if (b.page, b.language, b.runs) == (FIRST_PAGE, "sh", True)]
     output = command(folder, "bash", "-ec", "".join(first))

@@ -2,7 +2,6 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from statistics import fmean
 
 from affectflow.pipeline.corpora import splits
@@ -12,22 +11,14 @@ from affectflow.records import SPLITS
 NAMES_SHOWN = 20
 
 
-@dataclass(frozen=True)
-class Inventory:
-    lines: list[str]
-    faults: list[str]
-    """What makes the check fail. A count that differs from the published one is no fault."""
-
-
-def take_inventory(corpus: Corpus) -> Inventory:
-    lines = [
+def take_inventory(corpus: Corpus) -> list[str]:
+    return [
         *(f"{topic}: {note}" for topic, note in corpus.info.notes.items()),
         *_sizes(corpus),
         *_labels(corpus),
         *_overlap(corpus),
         *_gaps(corpus),
     ]
-    return Inventory(lines, splits.faults(corpus.utterances, corpus.folds, corpus.apart))
 
 
 def _against(found: int, published: int | None) -> str:

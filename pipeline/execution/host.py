@@ -8,6 +8,7 @@ import secrets
 import traceback
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from contextvars import copy_context
 from multiprocessing import AuthenticationError
 from multiprocessing.connection import Client, Connection, Listener
 from threading import Thread
@@ -46,7 +47,7 @@ def hosting() -> Iterator[None]:
     key = secrets.token_hex()
     with Listener((LOOPBACK, 0), authkey=key.encode()) as listener:
         os.environ[HOST] = f"{listener.address[1]}:{key}"
-        thread = Thread(target=_serve, args=(listener,), daemon=True)
+        thread = Thread(target=copy_context().run, args=(_serve, listener), daemon=True)
         thread.start()
         try:
             yield

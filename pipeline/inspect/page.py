@@ -4,6 +4,7 @@ import base64
 import io
 import wave
 from dataclasses import dataclass
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -16,7 +17,6 @@ from affectflow.errors import AffectflowError, ClipError
 from affectflow.features.media.audio import SAMPLE_RATE, read_audio
 from affectflow.features.media.pcm import as_pcm
 from affectflow.files import atomic_path
-from affectflow.options import suggestion
 from affectflow.pipeline.clips import as_clip, located_utterances
 from affectflow.pipeline.inspect.tracks import MOST_TRACKS, Track, feature_tracks, waveform
 from affectflow.pipeline.workspace import Workspace
@@ -54,7 +54,8 @@ class Thumbnail:
 def write_page(workspace: Workspace, corpus: str, id_: str) -> Path:
     store = workspace.open_store(corpus)
     if id_ not in store.ids:
-        hint = suggestion(id_, store.ids) if len(store) < 20 else f"Its ids look like '{store.ids[0]}'."
+        close = get_close_matches(id_, store.ids, n=1)
+        hint = f"Did you mean '{close[0]}'?" if close else f"Its ids look like '{store.ids[0]}'."
         raise AffectflowError(f"{corpus} has no row '{id_}'. {hint}")
     rows = ParquetFile(store.layout.aligned).rows([*PLAIN_COLUMNS, *WORD_COLUMNS])
     row = next(row for row in rows if row["id"] == id_)

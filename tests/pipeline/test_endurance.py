@@ -100,7 +100,7 @@ def test_a_whole_run_needs_only_loopback(tmp_path):
     workspace = make_workspace(tmp_path / "ws", params={"methods.self_mm.epochs": 1})
     affectflow(workspace, "check")  # Downloads the models.
     closed = ["--net", "sh", "-c", "ip link set lo up && affectflow run"]
-    assert "Report: " in command(workspace, "unshare", *closed, AFFECTFLOW_SHARED_SERVER="")
+    assert "Report: " in command(workspace, "unshare", *closed, PREFECT_API_URL="")
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
@@ -116,9 +116,7 @@ def test_an_installed_package_runs_the_demo(tmp_path, source):
     command(tmp_path, scripts / "pip", "install", "--quiet", *package)
     shutil.rmtree(tmp_path / "clone")
     script = "affectflow init ws && cd ws && affectflow run"
-    output = command(
-        tmp_path, "sh", "-c", script, PATH=f"{scripts}:{os.defpath}", AFFECTFLOW_SHARED_SERVER=""
-    )
+    output = command(tmp_path, "sh", "-c", script, PATH=f"{scripts}:{os.defpath}", PREFECT_API_URL="")
     assert "self_mm" in output.partition("MAE")[2]
     assert (tmp_path / "ws/report/index.html").exists()
     shutil.rmtree(tmp_path / "venv")

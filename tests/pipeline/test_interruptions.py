@@ -40,9 +40,7 @@ def test_a_stopped_run_leaves_nothing_running_and_resumes_to_the_same_store(
     workspace, undisturbed, program, stop
 ):
     (workspace / "faults/c07").write_text("wait")
-    with started(
-        workspace, *program, "align", AFFECTFLOW_WORKERS="1", AFFECTFLOW_SHARED_SERVER=""
-    ) as process:
+    with started(workspace, *program, "align", AFFECTFLOW_WORKERS="1", PREFECT_API_URL="") as process:
         wait_for(lambda: "c07" in visits(workspace))
         stop(process.pid)
         assert process.wait(60) != 0

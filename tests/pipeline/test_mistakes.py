@@ -68,6 +68,11 @@ def test_a_mistake_in_the_params_is_named_before_any_work(folder, change, messag
     assert len(str(error.value).splitlines()) <= 2
 
 
+def test_a_misspelt_stage_is_named_with_the_nearest(folder):
+    output = affectflow(folder, "run", "algin@demo", status=1)
+    assert output == "Error: There is no stage 'algin'. Did you mean 'align'?\n"
+
+
 def test_broken_yaml_is_named_by_line_with_no_traceback(folder):
     (folder / "params.yaml").write_text("corpora: {}\nstreams:\n\ttext: bert\n")
     output = affectflow(folder, "run", status=1)

@@ -12,7 +12,7 @@ from tests.builders.workspace import affectflow
 def test_scheduled_runs_take_up_a_new_clip_never_overlap_and_show_a_failure(tmp_path):
     workspace = toy_workspace(tmp_path)
     settings = {
-        "AFFECTFLOW_SHARED_SERVER": "",
+        "PREFECT_API_URL": "",
         "PREFECT_HOME": str(tmp_path / "prefect"),
         "PREFECT_RUNNER_POLL_FREQUENCY": "2",
         "PREFECT_SERVER_SERVICES_SCHEDULER_RECENT_DEPLOYMENTS_LOOP_SECONDS": "1",

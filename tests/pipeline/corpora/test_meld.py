@@ -54,4 +54,4 @@ def test_real_meld_has_the_published_counts(real_data, target):
     assert Counter(corpus.folds[0].values()) == {"train": 9989, "valid": 1109, "test": 2610}
     assert sum(row.video is not None for row in corpus.utterances) == 22
     assert "annotated length is implausible" in reasons(by_id(corpus)["test_dia38_utt4"])
-    assert not any("(published" in line for line in take_inventory(corpus).lines)
+    assert not any("(published" in line for line in take_inventory(corpus))

@@ -1,12 +1,12 @@
 import runpy
 import subprocess
 import sys
-from dataclasses import replace
 
 import pytest
 
 from affectflow.errors import AffectflowError
 from affectflow.options import parse_options
+from affectflow.pipeline.corpora import splits
 from affectflow.pipeline.corpora.inventory import take_inventory
 from affectflow.pipeline.corpora.registry import READERS
 from tests.builders import corpora
@@ -85,18 +85,17 @@ def test_inputs_follow_links_but_not_loops_and_skip_what_is_hidden(tmp_path):
 def test_the_inventory_compares_counts_and_lists_both_sides(tmp_path):
     put(corpora.mosi_cmu(tmp_path) / "Raw/Video/Segmented/stray_1.mp4")
     inventory = take_inventory(load("mosi", tmp_path))
-    assert inventory.faults == []
     assert {
         "rows: 9 (published: 2,199)",
         "rows with no audio or video file: 1 (W8NXH0Djyww_3)",
         "files that no row uses: 1 (Raw/Video/Segmented/stray_1.mp4)",
-    } <= set(inventory.lines)
+    } <= set(inventory)
 
 
 def test_a_broken_promise_is_a_fault(tmp_path):
     corpus = load("mosi", corpora.mosi_cmu(tmp_path))
-    leaky = replace(corpus, folds=[{**corpus.folds[0], "W8NXH0Djyww_1": "test"}])
-    assert take_inventory(leaky).faults == [
+    leaky = [{**corpus.folds[0], "W8NXH0Djyww_1": "test"}]
+    assert splits.faults(corpus.utterances, leaky, corpus.apart) == [
         "the recording 'W8NXH0Djyww' is in both train and test of the split."
     ]
 

@@ -102,7 +102,7 @@ def test_a_speaker_in_two_parts_of_ones_own_split_is_reported(tmp_path):
     corpus = table(
         tmp_path, "1,train,Ann", "1,dev,Bo", "1,test,Ann", header="id,media,text,label,split,speaker"
     )
-    assert "speakers in more than one part, which this split allows: 1 (Ann)" in take_inventory(corpus).lines
+    assert "speakers in more than one part, which this split allows: 1 (Ann)" in take_inventory(corpus)
     assert corpus.info.notes["split"] == "from the split column; speakers in more than one part: 1"
 
 

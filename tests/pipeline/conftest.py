@@ -1,0 +1,6 @@
+import pytest
+
+
+@pytest.fixture(scope="session", autouse=True)
+def shared_server(prefect_server):
+    """Spares each stage and command the seconds that a server of its own would take to start."""
