@@ -31,6 +31,7 @@ verify: setup $(PEERS)/installed
 
 # Needs Linux, an idle machine, and ffmpeg for MMSA-FET.
 bench: setup $(PEERS)/installed
+	$(BIN)/python -m compileall -q core features pipeline training
 	$(BIN)/python -m benchmarks.extraction $(AFFECTFLOW_TEST_DATA) $(PEERS)/bin/python
 	$(BIN)/python -m benchmarks.workers $(AFFECTFLOW_TEST_DATA)
 	$(ONE_THREAD) -m benchmarks.training $(AFFECTFLOW_TEST_DATA) $(PEERS)/bin/python

@@ -39,16 +39,21 @@ def peer(rows: list[Utterance], python: str, scratch: Path) -> tuple[Cost, list[
 
 
 def mosi(data: Path, python: str, scratch: Path) -> None:
-    """Whole commands, start-up included on both sides."""
-    arguments = ["--corpus", f"mosi={data / 'mosi'}"]
-    workspace = make_workspace(scratch / "mosi", *arguments, params={"corpora.mosi.split": "grouped"})
-    ours = measure(ALIGN, workspace)
+    """Whole commands, start-up included. Ours runs before and after theirs, since a machine's speed drifts."""
+    arguments, params = ["--corpus", f"mosi={data / 'mosi'}"], {"corpora.mosi.split": "grouped"}
+    first, second = (make_workspace(scratch / name, *arguments, params=params) for name in ("one", "two"))
+    before = measure(ALIGN, first)
     rows = rows_with_video("mosi", data / "mosi")
     theirs, costs = peer(rows, python, scratch)
-    seconds = sum(open_store(workspace / "data/mosi").column("duration"))
+    after = measure(ALIGN, second)
+    ours = (before.cpu + after.cpu) / 2
     print(
-        f"MOSI, {len(rows)} clips, {seconds:.0f} s: affectflow {ours.cpu:.1f} CPU s, "
-        f"MMSA-FET {theirs.cpu:.1f} CPU s with {costs.count(None)} crashes: {theirs.cpu / ours.cpu:.2f}x"
+        f"  before {before.cpu:.1f} CPU s in {before.wall:.0f} s, after {after.cpu:.1f} in {after.wall:.0f} s"
+    )
+    seconds = sum(open_store(first / "data/mosi").column("duration"))
+    print(
+        f"MOSI, {len(rows)} clips, {seconds:.0f} s: affectflow {ours:.1f} CPU s, "
+        f"MMSA-FET {theirs.cpu:.1f} CPU s with {costs.count(None)} crashes: {theirs.cpu / ours:.2f}x"
     )
 
 

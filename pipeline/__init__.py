@@ -9,6 +9,10 @@ import os
 os.environ.setdefault("PREFECT_LOGGING_LEVEL", "CRITICAL")
 os.environ.setdefault("PREFECT_SERVER_LOGGING_LEVEL", "CRITICAL")
 logging.getLogger("EventsWorker").setLevel(logging.ERROR)  # This one of its loggers has no setting.
+# Otherwise any web page open in a browser on this machine could call a server that we start.
+os.environ.setdefault("PREFECT_SERVER_API_CORS_ALLOWED_ORIGINS", "http://127.0.0.1")
+# A write for each change of a task's state would cost more than all else that Prefect does for the task.
+os.environ.setdefault("PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_BATCH_SIZE", "100")
 # By default torch's idle threads spin for milliseconds, which on a busy machine starves the working ones.
 os.environ.setdefault("GOMP_SPINCOUNT", "3000")
 # oneDNN keeps a compiled kernel and its buffers for each of up to 1,024 shapes. Texts have so many lengths

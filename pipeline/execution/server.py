@@ -20,8 +20,6 @@ def connected(port: int = 0, *, full: bool = False) -> Iterator[str]:
 
     A `full` server has the scheduler and the dashboard.
     """
-    # Otherwise any web page open in a browser on this machine could call a new one.
-    os.environ.setdefault("PREFECT_SERVER_API_CORS_ALLOWED_ORIGINS", "http://127.0.0.1")
     # A proxy that the environment names cannot reach this machine's loopback.
     os.environ["no_proxy"] = f"{os.environ.get('no_proxy', os.environ.get('NO_PROXY', ''))},127.0.0.1"
     from prefect.settings import PREFECT_API_URL, temporary_settings
@@ -44,7 +42,7 @@ def _local_server(port: int, full: bool) -> Iterator[str]:
         raise AffectflowError(f"Cannot start a Prefect server on port {port}: {error.strerror}") from None
     url = f"http://127.0.0.1:{listening.getsockname()[1]}/api"
     # The dashboard reads this from the settings in force, and otherwise calls port 4200.
-    dashboard = {PREFECT_UI_API_URL: url}
+    dashboard: Any = {PREFECT_UI_API_URL: url}
     with temporary_settings(dashboard):
         server = _uvicorn(full)
 

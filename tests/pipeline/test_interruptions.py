@@ -4,7 +4,8 @@ import json
 import os
 import shutil
 import signal
-from contextlib import ExitStack
+import sqlite3
+from contextlib import ExitStack, closing
 
 import pytest
 
@@ -82,6 +83,15 @@ def test_a_dask_cluster_that_loses_a_worker_builds_the_same_store(workspace, und
     assert visits(workspace).count("c05") == 2
     assert store_bytes(workspace) == undisturbed[1]
     assert "Running stage 'extract" not in command(workspace, "dvc", "repro", "align")
+
+
+@pytest.mark.parametrize("program", [["affectflow", "run"], ["dvc", "repro"]])
+def test_prefect_s_own_record_has_every_flow_and_task_finished(workspace, tmp_path, program):
+    output = command(workspace, *program, "align", PREFECT_API_URL="", PREFECT_HOME=str(tmp_path / "prefect"))
+    assert "Traceback" not in output
+    with closing(sqlite3.connect(tmp_path / "prefect/prefect.db")) as database:
+        for table, count in (("flow_run", 1), ("task_run", 6)):
+            assert database.execute(f"SELECT state_type FROM {table}").fetchall() == [("COMPLETED",)] * count
 
 
 def test_the_next_run_tries_a_crashed_clip_again(workspace, undisturbed):
