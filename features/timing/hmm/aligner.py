@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from affectflow.features.timing.aligner import Aligner, Alignment
 from affectflow.features.timing.hmm.graph import NO_WORD, Graph
-from affectflow.features.timing.hmm.model import AcousticModel, read_dictionary
+from affectflow.features.timing.hmm.model import AcousticModel, Floats, read_dictionary
 from affectflow.features.timing.hmm.pronunciation import pronounce
 from affectflow.features.timing.spoken import spoken_tokens, without_accents
 
@@ -22,6 +22,7 @@ COST_SCALE = 3.5  # nats a frame that divide a score by e; a well-fitting word's
 class HmmAligner(Aligner):
     name = "hmm"
     libraries = ("pocketsphinx", "numba", "av", "num2words")
+    memory_gb = 1.5
     batch_size = 64
     least_fit = 0.35
 
@@ -44,10 +45,12 @@ class HmmAligner(Aligner):
         heard = features(samples)
         sounds = {sound: row for row, sound in enumerate(sorted(set(graph.sounds)))}
         rows = np.array([sounds[sound] for sound in graph.sounds])
-        frames = heard.shape[2]
-        blocks = np.array_split(heard, -(-frames // BLOCK_FRAMES), axis=2)
-        scored = (self._model.costs(block, list(sounds)) for block in blocks)
-        found = best_path(graph.sources, graph.ends, rows, scored, frames)
+        blocks = np.array_split(heard, -(-heard.shape[2] // BLOCK_FRAMES), axis=2)
+
+        def costs_of(block: int) -> Floats:
+            return self._model.costs(blocks[block], list(sounds))
+
+        found = best_path(graph.sources, graph.ends, rows, costs_of, len(blocks))
         if found is None:
             return None
         path, costs = found

@@ -80,23 +80,24 @@ def test_another_clip_s_transcript_fits_badly_and_a_clip_s_own_well(aligner, rec
             assert wrong is None or wrong.fit < aligner.least_fit
 
 
-def test_a_long_clip_searched_in_a_band_gets_the_times_of_a_whole_search(aligner, demo, monkeypatch):
-    samples = np.concatenate([samples for samples, _ in demo])
-    tokens = [token for _, tokens in demo for token in tokens]
-    monkeypatch.setattr(search, "BAND", 10**6)
-    whole = aligner.align(samples, tokens)
-    monkeypatch.setattr(search, "BAND", 512)
-    banded = aligner.align(samples, tokens)
-    assert (banded.start.tolist(), banded.fit) == (whole.start.tolist(), whole.fit)
-    edges = np.cumsum([0, *(len(samples) / 16000 for samples, _ in demo)])
-    clip = np.repeat(range(len(demo)), [len(tokens) for _, tokens in demo])
-    assert (np.searchsorted(edges, (whole.start + whole.end) / 2) - 1).tolist() == clip.tolist()
+@pytest.mark.parametrize("place", [0, 8])
+def test_speech_that_a_long_transcript_lacks_moves_few_of_its_words(aligner, recordings, demo, place):
+    clips = recordings * 2
+    aside = np.concatenate([samples for samples, _ in demo[:9]])
+    tokens = [token for _, tokens in clips for token in tokens]
+    sounds = [samples for samples, _ in clips]
+    plain = aligner.align(np.concatenate(sounds), tokens)
+    found = aligner.align(np.concatenate([*sounds[:place], aside, *sounds[place:]]), tokens)
+    later = np.arange(len(tokens)) >= sum(len(tokens) for _, tokens in clips[:place])
+    assert len(tokens) > 200 and len(aside) > 18 * 16000
+    assert np.sum(np.abs(found.end - plain.end - later * len(aside) / 16000) > 0.2) <= 6
 
 
 @given(st.integers(0, 10**6), st.integers(1, 5))
 def test_the_path_is_the_likeliest_of_all(seed, frames):
     random = np.random.default_rng(seed)
     chances = np.where(random.random((4, 4)) < 0.6, np.log(random.random((4, 4))), -np.inf)
+    chances[np.tril_indices(4, -1)] = -np.inf
     chances[0, 1] = -1
     sources = [[], *([(b, chances[b, s]) for b in range(4) if np.isfinite(chances[b, s])] for s in (1, 2, 3))]
     costs = random.normal(0, 3, (frames, 4)).astype(np.float32)
@@ -105,9 +106,9 @@ def test_the_path_is_the_likeliest_of_all(seed, frames):
         return sum(chances[pair] for pair in pairwise([0, *path])) - costs[range(frames), path].sum()
 
     best = max((path for path in product((1, 2, 3), repeat=frames) if path[-1] == 3), key=score)
-    found = search.best_path(sources, [(3, 0.0)], np.arange(4), np.array_split(costs, 2), frames)
+    found = search.best_path(sources, [(3, 0.0)], np.arange(4), np.array_split(costs, 2).__getitem__, 2)
     if score(best) == -np.inf:
         assert found is None
     else:
         assert score(found[0]) == pytest.approx(score(best), abs=1e-4)
-        np.testing.assert_allclose(found[1], costs[range(frames), found[0]], atol=0.26)
+        assert found[1].tolist() == costs[range(frames), found[0]].tolist()

@@ -19,7 +19,7 @@ def no_settings(monkeypatch):
     [
         (HmmAligner, 99, Machine(16, 64), 16, "1"),
         (HmmAligner, 3, Machine(16, 64), 3, "1"),
-        (HmmAligner, 99, Machine(16, 2.2), 2, "1"),
+        (HmmAligner, 99, Machine(16, 3.2), 2, "1"),
         (HmmAligner, 99, Machine(16, 64, ("0",)), 16, "1"),
         (HfText, 99, Machine(16, 64), 4, "4"),
         (HfText, 99, Machine(16, 0.1), 1, "16"),
