@@ -22,7 +22,7 @@ from affectflow.records import Clip
 
 HOST = "AFFECTFLOW_FLOW_HOST"  # its port and its key
 LOOPBACK = "127.0.0.1"
-STOP_SECONDS, POLL_SECONDS = 15, 0.1
+STOP_SECONDS, POLL_SECONDS = 8, 0.1
 
 
 def run_hosted(work: Work, batches: Sequence[Mapping[str, Clip]], finished: Callable[[Done], None]) -> None:
@@ -34,7 +34,7 @@ def run_hosted(work: Work, batches: Sequence[Mapping[str, Clip]], finished: Call
             run_flow(work, batches, finished)
         return
     with _call(os.environ[HOST]) as host:
-        host.send((work, batches))
+        host.send((work, batches, dict(os.environ)))
         while isinstance(message := host.recv(), Done):
             host.send(_outcome(finished, message))
     if message:
@@ -70,26 +70,50 @@ def _dismiss(host: str) -> None:
 
 
 def _serve(listener: Listener) -> None:
-    with ExitStack() as server:
+    with listener, ExitStack() as server:
         url = ""
 
-        def run(stage: Connection, work: Work, batches: Sequence[Mapping[str, Clip]]) -> None:
+        def run(
+            stage: Connection, work: Work, batches: Sequence[Mapping[str, Clip]], settings: Mapping[str, str]
+        ) -> None:
             nonlocal url
-            from affectflow.pipeline.execution.flow import run_flow
 
             def finished(done: Done) -> None:
                 stage.send(done)
                 if error := stage.recv():
                     raise error
 
-            url = url or server.enter_context(connected())
-            run_flow(work, batches, finished)
+            with _in_force(settings):
+                url = url or server.enter_context(connected())
+                from affectflow.pipeline.execution.flow import run_flow
+
+                run_flow(work, batches, finished)
 
         while True:
-            with suppress(AuthenticationError, EOFError, ConnectionError), listener.accept() as stage:
+            # A stage may be killed at any point of its call.
+            with (
+                suppress(AuthenticationError, EOFError, ConnectionError),
+                listener.accept() as stage,
+                suppress(OSError),
+            ):
                 if (request := stage.recv()) is None:
                     return
                 stage.send(_outcome(run, stage, *request))
+
+
+@contextmanager
+def _in_force(settings: Mapping[str, str]) -> Iterator[None]:
+    """A stage's command may set variables, such as the number of workers, for that stage alone."""
+    before = {name: os.environ.get(name) for name in settings if os.environ.get(name) != settings[name]}
+    os.environ.update({name: settings[name] for name in before})
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            if value is None:
+                del os.environ[name]
+            else:
+                os.environ[name] = value
 
 
 def _outcome(action: Callable[..., None], *arguments: object) -> Exception | None:

@@ -52,7 +52,9 @@ class Worker:
         return done
 
     def stop(self) -> None:
-        if (process := self._process) and process.poll() is None:
+        # Its pipes close when the last thread lets go of it.
+        process, self._process = self._process, None
+        if process and process.poll() is None:
             end_process_tree(process.pid)
             process.wait()
 
@@ -77,8 +79,9 @@ class Worker:
             ) from None
 
     def _ask(self, request: Any, seconds: int) -> Any:
-        process = self._process
-        assert process and process.stdin and process.stdout
+        if not (process := self._process):
+            raise AffectflowError(f"{self.job.name} was stopped.")
+        assert process.stdin and process.stdout
         late = Event()
 
         def give_up() -> None:

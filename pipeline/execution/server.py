@@ -25,10 +25,26 @@ def connected(port: int = 0, *, full: bool = False) -> Iterator[str]:
     from prefect.settings import PREFECT_API_URL, temporary_settings
 
     if configured := PREFECT_API_URL.value():
+        _require_answer(configured)
         yield configured
         return
     with _local_server(port, full) as url, temporary_settings({PREFECT_API_URL: url}):
         yield url
+
+
+def _require_answer(url: str) -> None:
+    from prefect.client.orchestration import get_client
+
+    try:
+        with get_client(sync_client=True) as client:
+            error = client.api_healthcheck()
+    except RuntimeError as failure:  # Entering the client asks for the server's version.
+        error = failure
+    if error:
+        raise AffectflowError(
+            f"No Prefect server answers at {url}, which PREFECT_API_URL or your Prefect profile names.\n"
+            "Start it, or unset that to use a local one."
+        )
 
 
 @contextmanager

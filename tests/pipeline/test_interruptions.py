@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import signal
+import socket
 import sqlite3
 from contextlib import ExitStack, closing
 
@@ -92,6 +93,24 @@ def test_prefect_s_own_record_has_every_flow_and_task_finished(workspace, tmp_pa
     with closing(sqlite3.connect(tmp_path / "prefect/prefect.db")) as database:
         for table, count in (("flow_run", 1), ("task_run", 6)):
             assert database.execute(f"SELECT state_type FROM {table}").fetchall() == [("COMPLETED",)] * count
+
+
+def test_a_stage_s_own_settings_reach_its_flow(workspace):
+    stages = workspace / "dvc.yaml"
+    command = "affectflow stage extract"
+    stages.write_text(stages.read_text().replace(command, f"AFFECTFLOW_TIME_LIMIT=soon {command}"))
+    assert "AFFECTFLOW_TIME_LIMIT must be a whole number" in affectflow(
+        workspace, "run", "align", status=None
+    )
+
+
+def test_a_prefect_server_that_does_not_answer_is_named(workspace):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        url = f"http://127.0.0.1:{closed.getsockname()[1]}/api"
+        output = affectflow(workspace, "run", "align", status=None, PREFECT_API_URL=url)
+    assert f"No Prefect server answers at {url}" in output
+    assert "Traceback" not in output
 
 
 def test_the_next_run_tries_a_crashed_clip_again(workspace, undisturbed):

@@ -1,13 +1,16 @@
 """A stage's flow, run by the command that started it."""
 
+import gc
 import os
+import shutil
 from multiprocessing import AuthenticationError
 from multiprocessing.connection import Client
+from pathlib import Path
 
 import pytest
 
 from affectflow.errors import AffectflowError
-from affectflow.pipeline.execution.host import HOST, hosting
+from affectflow.pipeline.execution.host import HOST, _call, hosting
 from tests.builders.toy import visits
 
 
@@ -41,3 +44,22 @@ def test_a_worker_s_error_reaches_the_stage(run, tmp_path):
     (tmp_path / "faults/c02").write_text("mount")
     with pytest.raises(AffectflowError, match="Input/output error"):
         run()
+
+
+def test_a_stage_that_is_killed_while_it_sends_does_not_end_the_host(run, levels):
+    with _call(os.environ[HOST]) as stage:
+        os.write(stage.fileno(), (1000).to_bytes(4) + b"cut off")
+    assert run() == levels
+
+
+def test_finished_flows_leave_no_pipe_open(run, tmp_path):
+    def pipes():
+        return sum(str(link.resolve().name).startswith("pipe:") for link in Path("/proc/self/fd").iterdir())
+
+    counts = []
+    for _ in range(2):
+        run()
+        shutil.rmtree(tmp_path / "rows")
+        gc.collect()
+        counts.append(pipes())
+    assert counts[0] == counts[1]
