@@ -39,7 +39,7 @@ def peer(rows: list[Utterance], python: str, scratch: Path) -> tuple[Cost, list[
 
 
 def mosi(data: Path, python: str, scratch: Path) -> None:
-    """Whole commands, start-up included. Ours runs before and after theirs, since a machine's speed drifts."""
+    """Whole commands, start-up included. Ours runs before and after theirs, as a machine's speed drifts."""
     arguments, params = ["--corpus", f"mosi={data / 'mosi'}"], {"corpora.mosi.split": "grouped"}
     first, second = (make_workspace(scratch / name, *arguments, params=params) for name in ("one", "two"))
     before = measure(ALIGN, first)

@@ -1,6 +1,7 @@
 """`params.yaml`, read as DVC reads it and validated."""
 
 import io
+import json
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -136,6 +137,11 @@ def with_changes(text: str, changes: Mapping[str, Any]) -> str:
             if not isinstance(section.get(parent), dict):
                 hint = suggestion(parent, (name for name in section if isinstance(section[name], dict)))
                 raise AffectflowError(f"params.yaml has no section '{parent}' for {key}. {hint}")
+            # Through an anchor, other entries share this one, and they must stay as they are.
+            if getattr(section, "merge", None) or (
+                hasattr(section[parent], "anchor") and section[parent].anchor.value
+            ):
+                section[parent] = json.loads(json.dumps(section[parent]))
             section = section[parent]
         section[last] = value
     changed = io.StringIO()

@@ -25,8 +25,14 @@ OWN_PARTIAL = re.compile(rf"\.[0-9a-f]{{32}}{re.escape(PARTIAL_SUFFIX)}")
 
 
 def prune(workspace: Workspace) -> int:
-    """Gives the bytes freed. What to keep is worked out in full before anything is deleted."""
-    _refuse_while_at_work(workspace)
+    """Gives the bytes freed."""
+    with FileLock(workspace.gate):
+        _refuse_while_at_work(workspace)
+        return _delete_unused(workspace)
+
+
+def _delete_unused(workspace: Workspace) -> int:
+    """What to keep is worked out in full before anything is deleted."""
     keys: dict[str, set[str]] = defaultdict(set)
     for corpus in workspace.params.corpora:
         clips = [as_clip(utterance) for utterance in located_utterances(workspace, corpus)]

@@ -23,7 +23,7 @@ def reproduce(workspace: Workspace, targets: Sequence[str], store_only: bool = F
     _refuse_unknown(targets, workspace.folder)
     logging.getLogger("dvc").propagate = False  # Prefect adds a root handler, which would repeat each line.
     _mend_lock_record(workspace.folder / ".dvc" / "tmp")
-    with stage_environment():
+    with workspace.at_work(), stage_environment():
         if not store_only:
             return dvc(["repro", "--", *targets])
         os.environ[STORE_ONLY] = "1"

@@ -32,6 +32,8 @@ def source_digest(*modules: str) -> str:
         if module not in found and (path := _locate(module, packages)):
             found[module], imported = _read(path, module)
             waiting += [name for name in imported if not name.startswith(_NEUTRAL)]
+        if "." in module.strip(".") and not module.startswith("affectflow."):
+            waiting.append(module.rpartition(".")[0])  # Importing a module runs its package too.
     return value_digest(found)
 
 

@@ -58,17 +58,24 @@ class Workspace:
         """Holds a lock for each process that is working in `state`."""
         return self.state / "locks"
 
+    @property
+    def gate(self) -> Path:
+        """The lock that `prune` holds throughout, and that new work waits for."""
+        return self.state / "gate.lock"
+
     @contextmanager
     def at_work(self) -> Iterator[None]:
         """Keeps `prune` away. Any number of processes may be at work."""
         from filelock import FileLock
 
-        lock = self.locks / uuid4().hex
+        lock = FileLock(self.locks / uuid4().hex)
+        with FileLock(self.gate):
+            lock.acquire()
         try:
-            with FileLock(lock):
-                yield
+            yield
         finally:
-            lock.unlink(missing_ok=True)
+            lock.release()
+            Path(lock.lock_file).unlink(missing_ok=True)
 
     @property
     def row_cache(self) -> Path:

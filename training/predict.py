@@ -92,11 +92,13 @@ def _check_features(recipe: StoreInfo, info: StoreInfo) -> None:
         )
     for modality, trained in recipe.streams.items():
         given = info.streams[modality]
-        made = [(s.kind, s.columns, s.backend.get("model")) for s in (trained, given)]
+        made = [
+            (s.kind, s.columns, s.backend.get("model"), s.backend.get("revision")) for s in (trained, given)
+        ]
         if made[0] != made[1]:
             raise AffectflowError(
-                f"The store's {modality} features ({given.extractor}) are not of the kind that the model "
-                f"was trained on ({trained.extractor})."
+                f"The store's {modality} features ({given.extractor}) are not of the kind, or from the "
+                f"weights, that the model was trained on ({trained.extractor})."
             )
         for name in sorted(trained.options.keys() & given.options.keys() - LOCATING_OPTIONS):
             if given.options[name] != trained.options[name]:

@@ -22,6 +22,7 @@ from affectflow.features.media.container import (
     stated_length,
     stream_end,
 )
+from affectflow.files import file_stamp
 from affectflow.records import Media, Problem
 
 SAMPLE_RATE = 16_000  # Hz
@@ -50,8 +51,7 @@ def read_audio(media: Media | None) -> Sound:
     with open_media(media) as container:
         assert media is not None
         stated_length(container, media)
-        status = Path(media.path).stat()
-        track = _track(media.path, (status.st_ino, status.st_size, status.st_mtime_ns))
+        track = _track(media.path, file_stamp(Path(media.path)))
         if not track.is_read:
             track.read(container, media)
     last = None if media.end is None else round(media.end * SAMPLE_RATE)

@@ -14,6 +14,7 @@ from av.stream import Disposition
 
 from affectflow.errors import MEDIA_ABSENT, ClipError, MediaError
 from affectflow.features.media.container import open_media, origin, stream_end
+from affectflow.files import file_stamp
 from affectflow.records import Media
 
 MAX_PIXELS = 8192 * 4320  # in one frame
@@ -173,10 +174,9 @@ def refuse_if_large(width: int, height: int) -> None:
         raise MediaError(f"frames are too large: {width} x {height}, and the limit is {MAX_PIXELS:,} pixels")
 
 
-def _stamp(path: str) -> tuple[int, ...]:
-    status = Path(path).stat()
+def _stamp(path: str) -> tuple[object, ...]:
     # A forked process must not use its parent's decoder, with which it would share the place in the file.
-    return os.getpid(), status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns
+    return os.getpid(), path, *file_stamp(Path(path))
 
 
 _idle: list[Decoder] = []

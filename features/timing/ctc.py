@@ -29,7 +29,7 @@ class CtcAligner(Aligner, ModelExtractor):
 
     def __init__(self, options: Options) -> None:
         from num2words import CONVERTER_CLASSES
-        from transformers import AutoModelForCTC, AutoTokenizer
+        from transformers import AutoModelForCTC
 
         from affectflow.features.audio.waveform_model import WaveformModel
 
@@ -37,7 +37,7 @@ class CtcAligner(Aligner, ModelExtractor):
         if options.language not in CONVERTER_CLASSES:
             raise AffectflowError(f"timing.language is one of {', '.join(CONVERTER_CLASSES)}.")
         pretrained = options.pretrained
-        tokenizer = pretrained.load(AutoTokenizer)
+        tokenizer = pretrained.load_tokenizer()
         vocabulary = tokenizer.get_vocab()
         self._blank: int = tokenizer.pad_token_id
         self._space: int | None = vocabulary.get("|")

@@ -197,7 +197,7 @@ def _find_header(
             cells = _cells(line, separator)
             names = _names(cells, aliases)
             if set(required) <= set(names):
-                _refuse_rows_above(path, lines[: number - 1], separator, names)
+                _refuse_rows_above(path, lines[:number], separator, [names.index(name) for name in required])
                 return separator, number, names
             # Not every number need be sound, or a damaged first row would pass for a title.
             if headless and sum(bool(NUMBER.fullmatch(_numeral(cell))) for cell in cells) > len(required) / 2:
@@ -214,13 +214,16 @@ def _cells(line: str, separator: str) -> list[str]:
     return [cell.strip(PADDING) for cell in cells]
 
 
-def _refuse_rows_above(path: Path, lines: Sequence[str], separator: str, columns: Sequence[str]) -> None:
-    """Sorting a sheet can put rows above its header, where they would be skipped as a title."""
-    width = sum(map(bool, columns))
-    for number, line in enumerate(lines, 1):
-        if _tight(line, separator) >= width - 1 and sum(map(bool, _cells(line, separator))) > max(
-            1, width / 2
-        ):
+def _refuse_rows_above(path: Path, lines: Sequence[str], separator: str, places: Sequence[int]) -> None:
+    """Sorting a sheet can put rows above its header, the last of `lines`, to be skipped as a title.
+
+    A row fills the required columns, which are at `places`, or all but one of them.
+    """
+    for number, line in enumerate(lines[:-1], 1):
+        cells = _cells(line, separator)
+        is_prose = _tight(lines[-1], separator) and not _tight(line.rstrip(f"{separator}\r\n"), separator)
+        filled = sum(bool(cell) for place, cell in enumerate(cells) if place in places)
+        if not is_prose and len(cells) > max(places) and filled >= max(2, len(places) - 1):
             raise AffectflowError(
                 f"{path}, row {number}: this row is above the header. Put the header first."
             )

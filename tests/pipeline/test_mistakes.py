@@ -3,14 +3,16 @@
 import re
 import shutil
 import sys
+from threading import Event, Thread
 
 import pytest
+from ruamel.yaml import YAML
 
 from affectflow.errors import AffectflowError
 from affectflow.pipeline import ablate
 from affectflow.pipeline.check import check_workspace
 from affectflow.pipeline.git import git
-from affectflow.pipeline.params import read_params
+from affectflow.pipeline.params import read_params, with_changes
 from affectflow.pipeline.prune import prune
 from affectflow.pipeline.scaffold import create
 from affectflow.pipeline.scaffold.create import create_workspace
@@ -98,7 +100,7 @@ def test_a_stage_that_explains_its_failure_has_the_last_word(folder):
     (folder / "mine.py").write_text("\nclass Mine(\n")
     output = affectflow(folder, "run", status=None)
     assert output.splitlines()[-1] == f"Error: {folder / 'mine.py'}, line 2: '(' was never closed"
-    assert "'algin' not found" in affectflow(folder, "run", "algin", status=None)
+    assert "'align@mosi' not found" in affectflow(folder, "run", "align@mosi", status=None)
 
 
 @pytest.mark.parametrize(
@@ -146,6 +148,31 @@ def test_an_ablation_ignores_edits_made_while_it_runs_and_writes_through_no_link
         ablate.ablate(Workspace(folder, folder), ["streams.audio=compare,none"])
     assert seen == [("compare", (0,)), ("none", (0,))]
     assert read_params(real).streams.audio == "egemaps"
+
+
+@pytest.mark.parametrize("changed", ["a", "b", "c"])
+def test_a_change_reaches_no_entry_that_shares_an_anchor(changed):
+    text = "methods:\n  a: &x {rank: 4, inner: {n: 1}}\n  b: *x\n  c: {<<: *x, dropout: 0.1}\n"
+    changes = {f"methods.{changed}.inner.n": 2, f"methods.{changed}.rank": 8}
+    found = YAML(typ="safe").load(with_changes(text, changes))["methods"]
+    expected = {name: (8, 2) if name == changed else (4, 1) for name in "abc"}
+    assert {name: (entry["rank"], entry["inner"]["n"]) for name, entry in found.items()} == expected
+
+
+def test_work_that_starts_during_a_prune_waits_for_it(folder, monkeypatch):
+    workspace, entered = Workspace(folder, folder), Event()
+
+    def work():
+        with workspace.at_work():
+            entered.set()
+
+    def slow_deletion(_):
+        Thread(target=work).start()
+        return entered.wait(0.5)
+
+    monkeypatch.setattr("affectflow.pipeline.prune._delete_unused", slow_deletion)
+    assert not prune(workspace)
+    assert entered.wait(30)
 
 
 def test_prune_refuses_while_a_run_is_at_work_and_clears_up_after_a_killed_one(folder):

@@ -50,3 +50,9 @@ def test_an_editable_install_that_is_not_on_the_path_counts(digest, monkeypatch)
         monkeypatch.setattr(sys, "meta_path", [finder, *sys.meta_path])
 
     assert len({digest("mine", {"mine.py": f"x = {x}"}, make_importable=hook) for x in (1, 2)}) == 2
+
+
+@pytest.mark.parametrize("module", ["mine", "lab.tools"])
+def test_the_package_of_an_imported_module_counts(digest, module):
+    files = {"mine.py": "import lab.tools", "lab/tools.py": ""}
+    assert len({digest(module, files | {"lab/__init__.py": f"SCALE = {x}"}) for x in (1, 2)}) == 2

@@ -92,10 +92,12 @@ def test_the_example_method_learns_and_predicts_once_allowed(tmp_path, monkeypat
     np.testing.assert_allclose(served[-32:], tested.prediction, atol=1e-5)
 
 
-def test_features_with_the_same_columns_but_other_options_are_refused(tmp_path):
-    def with_options(**options):
+def test_features_with_the_same_columns_but_other_options_or_weights_are_refused(tmp_path):
+    def with_options(revision="first", **options):
         store = write_store(tmp_path / "store", make_rows(), modalities=["audio"])
-        audio = store.info.streams["audio"].model_copy(update={"options": options})
+        audio = store.info.streams["audio"].model_copy(
+            update={"options": options, "backend": {"revision": revision}}
+        )
         store.info = store.info.model_copy(update={"streams": {"audio": audio}})
         return store
 
@@ -103,3 +105,5 @@ def test_features_with_the_same_columns_but_other_options_are_refused(tmp_path):
     assert predict(tmp_path / "models", with_options(quirks=False, model_dir="there"))
     with pytest.raises(AffectflowError, match="quirks: True, but the model's with quirks: False"):
         predict(tmp_path / "models", with_options(quirks=True, model_dir="here"))
+    with pytest.raises(AffectflowError, match="or from the weights"):
+        predict(tmp_path / "models", with_options("second", quirks=False, model_dir="here"))

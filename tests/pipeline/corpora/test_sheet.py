@@ -67,6 +67,10 @@ def test_a_bad_row_is_named_with_its_file(tmp_path, line, message):
         ("id,text,score\na,b,1\n", "no column named label"),
         ("id,text,label\n", "has no rows"),
         ("a,sorted first,1\nid,text,label\nz,last,2\n", "row 1: this row is above the header"),
+        ("a,sorted first,1,\nid,text,label,speaker\nz,last,2,Ann\n", "row 1: this row is above"),
+        ("a, sorted first,1\nid,text,label\nz,last,2\n", "row 1: this row is above"),
+        ("a, first, 1\nid, text, label\nz, last, 2\n", "row 1: this row is above"),
+        ("a,,1,,,,\nid,text,label,b,c,d,e\nz,last,2,,,,\n", "row 1: this row is above"),
         ("id,text,label,Label\na,b,1,2\n", "two columns named 'label'"),
     ],
 )
