@@ -16,7 +16,8 @@ from affectflow.features.timing.hmm.model import Floats
 
 KEPT_BLOCKS = 32  # of costs; a longer clip's earlier ones are computed again on the way back
 
-Indices = NDArray[np.int64]
+Indices = NDArray[np.integer]
+Scores = NDArray[np.float64]
 
 
 def best_path(
@@ -27,21 +28,28 @@ def best_path(
     No state has a later one among its `sources`. `block_costs` gives the costs in nats of one block of
     frames, as [frames, senones], and `rows` each state's senone in them.
     """
-    offsets = np.cumsum([0, *map(len, sources)])
-    before, chances = (np.array(part) for part in zip(*chain.from_iterable(sources), strict=True))
-    earliest = [min(ways, default=(0, 0))[0] for ways in sources]
-    earliest = np.minimum.accumulate(earliest[::-1])[::-1].tolist()
+    origins, chances = (np.array(part) for part in zip(*chain.from_iterable(sources), strict=True))
+    targets = np.repeat(np.arange(len(sources)), list(map(len, sources)))
+    earliest = np.minimum.accumulate([min(ways, default=(0, 0))[0] for ways in sources[::-1]])[::-1].tolist()
     costs_of = lru_cache(KEPT_BLOCKS)(block_costs)
 
-    # Only the scores between blocks are kept, since all choices of a long clip would not fit in memory.
-    scores = np.full(len(sources), -np.inf)
-    scores[0] = 0
+    def advance(block: int, scores: NDArray[np.floating], low: int, high: int, depth: int) -> Scores:
+        """The scores of states `low` to `high`. Row k % `depth` has them after k frames of the block."""
+        ways = (origins >= low) & (targets <= high)
+        table = np.empty((depth, high + 1 - low))
+        table[0] = scores[low : high + 1]
+        # With unsigned indices, Numba need not check for negative ones.
+        senones = rows[low : high + 1].astype(np.uint32)
+        left, entered = (np.array([origins[ways], targets[ways]]) - low).astype(np.uint32)
+        _advance(costs_of(block), senones, left, entered, chances[ways].astype(np.float32), table)
+        return table
+
+    # Only the scores between blocks are kept, since a long clip's for every frame would not fit in memory.
+    scores = np.where(np.arange(len(sources)), -np.inf, 0)
     kept = []
     for block in range(blocks):
         kept.append(scores.astype(np.float32))
-        _advance(
-            costs_of(block), rows, offsets, before, chances, scores, 0, np.empty((1, len(scores)), np.int64)
-        )
+        scores = advance(block, scores, 0, len(sources) - 1, 2)[len(costs_of(block)) % 2]
     score, state = max((scores[state] + chance, state) for state, chance in ends)
     if score == -np.inf:
         return None
@@ -52,11 +60,11 @@ def best_path(
         costs, low = costs_of(block), state
         for _ in range(len(costs)):
             low = earliest[low]
-        came_from = np.empty((len(costs), state + 1 - low), np.int64)
-        _advance(costs, rows, offsets, before, chances, kept.pop().astype(np.float64), low, came_from)
+        table = advance(block, kept.pop(), low, state, len(costs) + 1)
         states = np.empty(len(costs), np.int64)
         for frame in reversed(range(len(costs))):
-            states[frame], state = state, came_from.item(frame, state - low)
+            states[frame] = state
+            _, state = max([(table.item(frame, way - low) + chance, way) for way, chance in sources[state]])
         path.append(states)
         paid.append(costs[np.arange(len(costs)), rows[states]])
     return np.concatenate(path[::-1]), np.concatenate(paid[::-1])
@@ -64,23 +72,13 @@ def best_path(
 
 @njit(cache=True)
 def _advance(
-    costs: Floats,
-    rows: Indices,
-    offsets: Indices,
-    before: Indices,
-    chances: NDArray[np.float64],
-    scores: NDArray[np.float64],
-    low: int,
-    came_from: Indices,
+    costs: Floats, rows: Indices, origins: Indices, targets: Indices, chances: Floats, table: Scores
 ) -> None:
-    """Update `scores` of the states from `low` on. `came_from` is [frames or 1, those states]."""
     for frame in range(len(costs)):
-        choices, heard = came_from[frame % len(came_from)], costs[frame]
-        # Backwards, so that each state reads its sources' scores of the frame before.
-        for state in range(low + len(choices) - 1, low - 1, -1):
-            best, source = -np.inf, 0
-            for way in range(offsets[state], offsets[state + 1]):
-                score = scores[before[way]] + chances[way]
-                if score > best:
-                    best, source = score, before[way]
-            scores[state], choices[state - low] = best - heard[rows[state]], source
+        before, after, heard = table[frame % len(table)], table[(frame + 1) % len(table)], costs[frame]
+        for state in range(len(after)):
+            after[state] = -np.inf
+        for way in range(len(chances)):
+            after[targets[way]] = max(after[targets[way]], before[origins[way]] + chances[way])
+        for state in range(len(after)):
+            after[state] -= heard[rows[state]]
