@@ -1,5 +1,6 @@
 """A corpus of tones and a user's own extractor that misbehaves on request, for testing the runner."""
 
+import signal
 import time
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -115,6 +116,8 @@ def descendants(mark):
 def started(folder, *command, log="log", **settings):
     """A command in the background, in a process group of its own. Its output goes to `folder/../log`."""
     mark = Path(folder).parent / log
+    # A suite that a shell runs in the background would hand on an ignored Ctrl-C.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     with mark.open("w") as output:
         process = Popen(
             command,
