@@ -33,7 +33,6 @@ VOICED_ONLY = ("F0", "F1", "F2", "F3", "HNR", "logRelF0", *PER_PERIOD)
 class OpenSmile(Extractor):
     modality = "audio"
     libraries = ("opensmile", "av")
-    memory_gb = 0.4
     batch_size = 64
 
     class Options(Extractor.Options):

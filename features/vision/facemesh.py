@@ -12,7 +12,6 @@ from affectflow.records import Clip, Column, Frames
 class FaceMesh(Extractor):
     modality = "vision"
     libraries = FACE_LIBRARIES
-    memory_gb = 0.6
     batch_size = 32
 
     class Options(FaceOptions):
