@@ -6,7 +6,7 @@ ONE_THREAD := OMP_NUM_THREADS=1 $(BIN)/python
 PYTEST := $(ONE_THREAD) -m pytest --numprocesses 2 --dist loadfile
 export PATH := $(BIN):$(PATH)
 
-.PHONY: setup demo test lint verify bench
+.PHONY: setup demo test lint verify bench bench-wide
 
 setup: .venv/installed
 
@@ -36,6 +36,8 @@ bench: setup $(PEERS)/installed
 	$(BIN)/python -m benchmarks.workers $(AFFECTFLOW_TEST_DATA)
 	$(ONE_THREAD) -m benchmarks.training $(AFFECTFLOW_TEST_DATA) $(PEERS)/bin/python
 	$(ONE_THREAD) -m benchmarks.memory
+
+bench-wide: setup
 	$(ONE_THREAD) -m benchmarks.covarep $(AFFECTFLOW_TEST_DATA)/covarep
 	$(ONE_THREAD) -m benchmarks.extractors $(AFFECTFLOW_TEST_DATA)
 	$(ONE_THREAD) -m benchmarks.methods
