@@ -87,6 +87,7 @@ methods:
     vision_width: 32
     fusion_width: 128
     dropout: 0.2
+    text_dropout: null
 
 # streams: words, or frames for each extractor's own rate.
 # protocols: P1 leaves modalities out of all test rows, P2 and P3 out of some, and P4 erases steps.

@@ -7,8 +7,9 @@ from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
 from affectflow.records import Modality
-from affectflow.training.batch import Batch
+from affectflow.training.batch import Batch, Stream
 from affectflow.training.method import Dropout, Group, MethodOptions, by_corpus
+from affectflow.training.nn.dropout import BulkDropout
 from affectflow.training.nn.encoders import MeanPooled, Named, Recurrent, mlp
 from affectflow.training.nn.text_model import TextModel
 from affectflow.training.spec import Spec
@@ -20,6 +21,8 @@ class SummaryOptions(MethodOptions):
     vision_width: PositiveInt = 32
     fusion_width: PositiveInt = 128
     dropout: Dropout = 0.2
+    text_dropout: Dropout = by_corpus(0.0, meld=0.5)
+    """Of the stored vectors' values. Without it the LSTM learns MELD's training rows by heart."""
 
 
 class Summaries(nn.Module):
@@ -28,6 +31,7 @@ class Summaries(nn.Module):
     def __init__(self, options: SummaryOptions, spec: Spec) -> None:
         super().__init__()
         self.widths: dict[Modality, int] = {m: getattr(options, f"{m}_width") for m in spec.modalities}
+        self.text_dropout = BulkDropout(options.text_dropout)
         self.encoders = Named[nn.Module](
             (
                 modality,
@@ -39,7 +43,10 @@ class Summaries(nn.Module):
         )
 
     def forward(self, batch: Batch) -> list[Tensor]:
-        return [self.encoders[modality](batch[modality]) for modality in self.widths]
+        return [self.encoders[modality](self._thinned(modality, batch[modality])) for modality in self.widths]
+
+    def _thinned(self, modality: Modality, stream: Stream) -> Stream:
+        return Stream(self.text_dropout(stream.values), stream.mask) if modality == "text" else stream
 
 
 class FineTuningOptions(MethodOptions):
