@@ -27,7 +27,10 @@ class HmmAligner(Aligner):
     least_fit = 0.35
 
     def __init__(self, options: Any) -> None:
+        from threadpoolctl import ThreadpoolController
+
         super().__init__(options)
+        self._threads = ThreadpoolController()
         folder = Path(str(files("pocketsphinx"))) / "model" / "en-us"
         self._model = AcousticModel(folder / "en-us")
         self._dictionary = read_dictionary(folder / "cmudict-en-us.dict")
@@ -37,6 +40,11 @@ class HmmAligner(Aligner):
         return [token for token in tokens if token]
 
     def align(self, samples: NDArray[np.float32], tokens: Sequence[str]) -> Alignment | None:
+        # On products this small, BLAS's threads mostly wait for each other, and on a busy machine for long.
+        with self._threads.limit(limits=1, user_api="blas"):
+            return self._align(samples, tokens)
+
+    def _align(self, samples: NDArray[np.float32], tokens: Sequence[str]) -> Alignment | None:
         from affectflow.features.timing.hmm.cepstra import features
         from affectflow.features.timing.hmm.search import best_path
 
