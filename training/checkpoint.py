@@ -68,7 +68,8 @@ def load(folder: Path, card: Card, device: torch.device, allow: Collection[str] 
             f"If you trust it: --allow {card.kind}"
         )
     method = METHODS.load(card.kind)
-    model = method(parse_options(method.Options, card.options, card.kind), card.spec)
+    # A card holds every option that existed when it was written. A newer one gets its usual value.
+    model = method(parse_options(method.Options, card.options, card.kind).for_corpus(""), card.spec)
     try:
         model.load_state_dict(load_file(folder / WEIGHTS_FILE))
     except (OSError, SafetensorError, RuntimeError):
