@@ -45,7 +45,7 @@ def _corpus(workspace: Workspace, name: str) -> None:
     for line in [*take_inventory(corpus), *_suspects(workspace, name)]:
         say(f"  {line}")
     refuse_long_texts(corpus.utterances)
-    MissingRows(workspace.params, name, corpus.utterances)
+    MissingRows(workspace.params, name, corpus.utterances, corpus.folds)
     _methods(workspace.params, corpus.info.target)
     _speech_models(workspace.params, name, corpus.utterances)
 

@@ -83,7 +83,8 @@ def run(
     This is `dvc repro` with one Prefect server shared by all stages.
     """
     from affectflow.pipeline.chatter import hide_dvc_chatter
-    from affectflow.pipeline.repro import reproduce, show_results
+    from affectflow.pipeline.repro import reproduce
+    from affectflow.pipeline.scores import show_results
 
     workspace = _workspace()
     hide_dvc_chatter()

@@ -7,13 +7,16 @@ from affectflow.errors import MEDIA_ABSENT, AffectflowError
 from affectflow.features.attempt import is_missing
 from affectflow.pipeline.params import Params
 from affectflow.records import Problem, Utterance
+from affectflow.store.tables import Fold
 
 
 class MissingRows:
     """Counts rows whose media is absent or unreadable, and raises as soon as they are too many."""
 
-    def __init__(self, params: Params, corpus: str, utterances: Sequence[Utterance]) -> None:
-        self._corpus, self._utterances = corpus, utterances
+    def __init__(
+        self, params: Params, corpus: str, utterances: Sequence[Utterance], folds: Sequence[Fold]
+    ) -> None:
+        self._corpus, self._utterances, self._folds = corpus, utterances, folds
         self._share = params.corpora[corpus].max_missing
         self._reasons: dict[int, str] = {}
         # Media that no stream reads is not missed.

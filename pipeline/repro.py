@@ -9,7 +9,6 @@ from pathlib import Path
 
 from affectflow.errors import AffectflowError
 from affectflow.options import suggestion
-from affectflow.pipeline.console import say, show_table
 from affectflow.pipeline.execution.host import hosting
 from affectflow.pipeline.stages.fingerprint import STORE_ONLY
 from affectflow.pipeline.workspace import Workspace
@@ -61,18 +60,3 @@ def stage_environment() -> Iterator[None]:
     os.environ["PATH"] = os.pathsep.join([sysconfig.get_path("scripts"), os.environ.get("PATH", "")])
     with hosting():
         yield
-
-
-def score_table(workspace: Workspace) -> tuple[list[str], list[list[str]]]:
-    """A header, and a row of headline scores for each corpus and method."""
-    from affectflow.training.results import headline
-
-    scores = {run: headline(workspace.results(*run)) for run in workspace.runs()}
-    names = list(dict.fromkeys(name for found in scores.values() for name in found))
-    rows = [[*run, *(found.get(name, "") for name in names)] for run, found in scores.items()]
-    return ["corpus", "method", *names], rows
-
-
-def show_results(workspace: Workspace) -> None:
-    show_table(*score_table(workspace))
-    say(f"Report: {workspace.report / 'index.html'}")

@@ -29,7 +29,7 @@ def run(workspace: Workspace, corpus: str) -> None:
         face=next((row.video.face for row in utterances if row.video), "largest"),
         grid_step=None if corpus_info.precut else GRID_STEP,
     )
-    missing = MissingRows(workspace.params, corpus, utterances)
+    missing = MissingRows(workspace.params, corpus, utterances, folds)
     problems: list[tuple[str, Problem]] = []
 
     def rows() -> Iterator[AlignedRow]:

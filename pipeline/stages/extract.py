@@ -8,7 +8,7 @@ from affectflow.pipeline.missing import MissingRows
 from affectflow.pipeline.params import NO_STREAM
 from affectflow.pipeline.workspace import Workspace
 from affectflow.store.frames import read_frames, write_frames
-from affectflow.store.tables import write_nothing
+from affectflow.store.tables import read_folds, write_nothing
 
 
 def run(workspace: Workspace, corpus: str, extractor: str) -> None:
@@ -17,7 +17,7 @@ def run(workspace: Workspace, corpus: str, extractor: str) -> None:
         write_nothing(store.features(extractor))  # DVC needs every stage's output.
         return
     utterances = located_utterances(workspace, corpus)
-    missing = MissingRows(workspace.params, corpus, utterances)
+    missing = MissingRows(workspace.params, corpus, utterances, read_folds(store.folds))
     job = workspace.job(extractor)
     clips = [as_clip(utterance) for utterance in utterances]
     rows = extract_rows(job, clips, workspace.row_cache, missing.add)

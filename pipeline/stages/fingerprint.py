@@ -6,17 +6,15 @@ puts them where it can, so it has to be quick.
 
 import json
 import os
-from collections.abc import Iterable
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from affectflow import training
 from affectflow.errors import AffectflowError
 from affectflow.features.registry import EXTRACTORS
-from affectflow.features.speech_recognition import Whisper
-from affectflow.files import atomic_path, file_digest, file_stamp, value_digest
+from affectflow.files import atomic_path, file_digest, value_digest
 from affectflow.options import parse_options
+from affectflow.pipeline.corpus_fingerprint import corpus_fingerprint
 from affectflow.pipeline.execution.rows import retry_mark
 from affectflow.pipeline.params import NO_STREAM
 from affectflow.pipeline.sources import library_versions, source_digest
@@ -42,7 +40,7 @@ def fingerprints(workspace: Workspace) -> dict[str, Any]:
     if os.environ.get(STORE_ONLY):
         return found
     validate_extractors(workspace)
-    found |= {f"corpora/{name}": _corpus(workspace, name) for name in workspace.params.corpora}
+    found |= {f"corpora/{name}": corpus_fingerprint(workspace, name) for name in workspace.params.corpora}
     found["align"] = source_digest(f"{STAGES}.align")
     chain = workspace.params.timing.chain()
     found["timing"] = {
@@ -70,28 +68,6 @@ def validate_extractors(workspace: Workspace) -> None:
     for modality, name in params.used.items():
         if (gives := EXTRACTORS.load(params.extractor(name).kind).modality) != modality:
             raise AffectflowError(f"streams.{modality} is '{name}', but that extractor gives {gives}.")
-
-
-def _corpus(workspace: Workspace, name: str) -> dict[str, Any]:
-    """Sizes and times only decide whether the corpus is read again. The manifest holds content hashes."""
-    try:
-        reader = workspace.reader(name)
-    except AffectflowError as error:
-        built = workspace.store(name).aligned.exists()
-        hint = "\nTo train on the store as it is, without the raw files: affectflow run --store-only"
-        raise AffectflowError(f"{error}{hint * built}") from None
-    return {
-        "source": source_digest(type(reader).__module__, f"{STAGES}.manifest"),
-        "files": value_digest(sorted(_stamps(reader.inputs()))),
-        "recogniser": workspace.params.recogniser(name)
-        and [workspace.params.recogniser(name), retry_mark(workspace.row_cache, Whisper.name)],
-    }
-
-
-def _stamps(files: Iterable[Path]) -> Iterable[tuple[str, int, int, int]]:
-    for file in files:
-        with suppress(FileNotFoundError, NotADirectoryError):
-            yield str(file), *file_stamp(file)
 
 
 def _methods(workspace: Workspace) -> dict[str, Any]:

@@ -28,7 +28,7 @@ def run(workspace: Workspace, corpus: str) -> None:
     reader = workspace.reader(corpus)
     loaded = reader.load()
     refuse_long_texts(loaded.utterances)
-    missing = MissingRows(workspace.params, corpus, loaded.utterances)
+    missing = MissingRows(workspace.params, corpus, loaded.utterances, loaded.folds)
     media = (getattr(utterance, field) for utterance in loaded.utterances for field in MEDIA_FIELDS)
     digests = _digests({file.path for file in media if file}, workspace.state / "digests" / f"{corpus}.json")
     utterances = [

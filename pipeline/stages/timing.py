@@ -14,12 +14,13 @@ from affectflow.pipeline.workspace import Workspace
 from affectflow.records import Clip, Frames, Problem
 from affectflow.store.frames import write_frames
 from affectflow.store.info import StreamInfo
+from affectflow.store.tables import read_folds
 
 
 def run(workspace: Workspace, corpus: str) -> None:
     params = workspace.params
     utterances = located_utterances(workspace, corpus)
-    missing = MissingRows(params, corpus, utterances)
+    missing = MissingRows(params, corpus, utterances, read_folds(workspace.store(corpus).folds))
     clips = [as_clip(utterance) for utterance in utterances]
     positions = {id(clip): position for position, clip in enumerate(clips)}
 
