@@ -1,12 +1,18 @@
 """Running an extractor so that a bad clip costs only that clip."""
 
 import gc
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from affectflow.errors import MEDIA_ABSENT, AffectflowError, ClipError, MediaError, PassingError
 from affectflow.features.extractor import Extractor
 from affectflow.records import Clip, Frames, Problem, ProblemKind
+
+# torch's words for a GPU that is full or broken. That is no clip's fault: others share the GPU.
+GPU_FAULT = re.compile(
+    r"CUDA (out of memory|error|driver error)|CUBLAS_STATUS|CUDNN_STATUS|MPS backend out of"
+)
 
 
 @dataclass(frozen=True)
@@ -46,6 +52,11 @@ def _alone(extractor: Extractor, clip: Clip) -> Outcome:
     except MemoryError:
         return Outcome.failure(extractor.modality, "the extractor ran out of memory")
     except Exception as error:
+        if isinstance(error, RuntimeError) and GPU_FAULT.search(str(error)):
+            raise AffectflowError(
+                f"The GPU failed: {str(error).splitlines()[0]}\nThe finished clips are kept. Free the GPU, "
+                "lower AFFECTFLOW_WORKERS, or name another device in AFFECTFLOW_DEVICE, and run again."
+            ) from None
         return Outcome.failure(extractor.modality, f"the extractor raised {type(error).__name__}: {error}")
     finally:
         gc.collect(1)  # PyAV's objects form cycles that hold megabytes, but are too few to set this off.

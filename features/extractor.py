@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
@@ -46,6 +47,11 @@ class Extractor(ABC):
         Returns what identifies it, such as `model` and `revision`. A change reruns the extractor.
         """
         return {}
+
+    @classmethod
+    def files(cls, options: Any) -> list[Path]:
+        """Files or folders that only native code reads and that no option names. Others are found unasked."""
+        return []
 
     @classmethod
     def inputs(cls, clip: Clip) -> Clip:

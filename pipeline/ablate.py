@@ -1,8 +1,4 @@
-"""`affectflow ablate`: one DVC experiment per combination of settings, and one comparison.
-
-The experiments run in a scratch clone that shares the workspace's caches. `dvc exp run` stashes and
-rewrites the files of the repository that it runs in, so an interruption there could lose the user's work.
-"""
+"""`affectflow ablate`: one DVC experiment per combination of settings, and one comparison."""
 
 import shutil
 import subprocess
@@ -20,14 +16,18 @@ from affectflow.errors import AffectflowError
 from affectflow.files import atomic_path
 from affectflow.pipeline.console import say, show_table
 from affectflow.pipeline.git import git, with_identity
+from affectflow.pipeline.outdated import set_aside
 from affectflow.pipeline.params import Params, with_changes
 from affectflow.pipeline.repro import stage_environment
+from affectflow.pipeline.scratch_clone import make_clone
 from affectflow.pipeline.stages.fingerprint import fingerprints
-from affectflow.pipeline.workspace import SCRATCH_PREFIX, Workspace
+from affectflow.pipeline.workspace import ABLATED, SCRATCH_PREFIX, Workspace
 from affectflow.training.report import Run, comparison_rows, write_comparison
 from affectflow.training.results import METRICS_FILE
 
 MAX_COMBINATIONS = 256
+# Given a token, DVC would post params and metrics to Studio. It may also be set to push each experiment.
+STAY_HERE = {"DVC_STUDIO_OFFLINE": "true", "DVC_EXP_AUTO_PUSH": "false"}
 # DVC in a process of its own, which ends if this one is killed.
 DVC = (
     "from affectflow.pipeline.execution.processes import end_with_parent; end_with_parent();"
@@ -48,13 +48,14 @@ def ablate(workspace: Workspace, axes: Sequence[str]) -> None:
         TemporaryDirectory(dir=workspace.state, prefix=SCRATCH_PREFIX) as scratch,
         stage_environment(),
     ):
-        clone = Workspace(_clone(workspace.folder, Path(scratch, "clone")), workspace.home)
+        clone = Workspace(make_clone(workspace.folder, Path(scratch, "clone")), workspace.home)
         _refuse_idle_keys(combinations[0], [_apply(clone, text, each).params for each in combinations])
         for settings in combinations:  # A misspelt value is refused before anything runs.
             fingerprints(_apply(clone, text, settings))
+        set_aside(workspace, "ablation")
         for number, settings in enumerate(combinations, 1):
             name = f"ablate-{batch}-{number}"
-            title = " ".join(f"{key}={value}" for key, value in settings.items())
+            title = _title(settings)
             say(f"Experiment {number} of {len(combinations)}, {name}: {title}")
             variant = _apply(clone, text, settings)
             if _run_experiment(variant, name):
@@ -64,9 +65,26 @@ def ablate(workspace: Workspace, axes: Sequence[str]) -> None:
         if variants:
             header, *rows = comparison_rows(variants)
             show_table(header, rows)
+            _name_idle_variants(variants)
             say(f"Comparison: {write_comparison(variants, workspace.folder / 'ablation')}")
     if failed:
         raise AffectflowError(f"These experiments failed, as said above: {'; '.join(failed)}")
+
+
+def _title(settings: Mapping[str, str]) -> str:
+    return " ".join(f"{key}={value}" for key, value in settings.items())
+
+
+def _name_idle_variants(variants: Sequence[tuple[Mapping[str, str], Sequence[Run]]]) -> None:
+    """Equal rows of a table would be read as a finding."""
+    first: dict[tuple[bytes, ...], Mapping[str, str]] = {}
+    for settings, runs in variants:
+        other = first.setdefault(tuple((run.results / METRICS_FILE).read_bytes() for run in runs), settings)
+        if other is not settings:
+            say(
+                f"Caution: {_title(settings)} gave exactly the metrics of {_title(other)}. "
+                "What differs between them may not be in use."
+            )
 
 
 def _combinations(axes: Sequence[str]) -> list[dict[str, str]]:
@@ -106,26 +124,6 @@ def _refuse_idle_keys(keys: Iterable[str], variants: Sequence[Params]) -> None:
                 )
 
 
-def _clone(folder: Path, clone: Path) -> Path:
-    """The workspace's last commit, with its uncommitted changes to tracked files and its own code."""
-    from dvc.repo import Repo
-
-    if not git(folder, "rev-list", "--max-count=1", "--all"):
-        raise AffectflowError("DVC's experiments start from a commit. Commit the workspace first.")
-    git(folder, "clone", "--quiet", "--shared", ".", clone)
-    changed = git(folder, "diff", "--name-only", "-z", "HEAD").split("\0")
-    new = git(folder, "ls-files", "--others", "--exclude-standard", "-z", "*.py", ".dvc", "dvc.*", ".*ignore")
-    for name in [*changed, *new.split("\0")]:
-        if (folder / name).is_file():
-            with atomic_path(clone / name) as path:  # Replaces a link, and never writes through it.
-                shutil.copyfile(folder / name, path)
-    git(clone, "add", "--all")
-    with Repo(str(folder)) as original, Repo(str(clone)) as copy, copy.config.edit("local") as config:
-        config["cache"]["dir"] = original.cache.local_cache_dir
-        config["core"]["site_cache_dir"] = str(clone.parent / "site")
-    return clone
-
-
 def _apply(clone: Workspace, text: str, settings: Mapping[str, str]) -> Workspace:
     """The clone, with these settings in the params of `text`."""
     with atomic_path(clone.folder / "params.yaml") as path:
@@ -143,8 +141,9 @@ def _parsed(key: str, value: str) -> Any:
 
 def _run_experiment(variant: Workspace, name: str) -> bool:
     """Its record goes to the workspace, where `dvc exp show` lists it and `dvc exp apply` takes it."""
-    environment = with_identity(variant.folder) | {"DVC_ROOT": str(variant.home)}
-    command = [sys.executable, "-P", "-c", DVC, "exp", "run", "--name", name, "train"]
+    environment = STAY_HERE | with_identity(variant.folder) | {ABLATED: str(variant.home)}
+    # With the report, or `dvc exp apply` would put the workspace's old one beside the new results.
+    command = [sys.executable, "-P", "-c", DVC, "exp", "run", "--name", name, "report"]
     if subprocess.run(command, cwd=variant.folder, env=environment).returncode:
         return False
     for ref in git(variant.folder, "for-each-ref", "--format=%(refname)", f"refs/exps/**/{name}").split():

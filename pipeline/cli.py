@@ -3,7 +3,6 @@
 import json
 import os
 import sys
-from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -192,6 +191,8 @@ def export(
 @app.command(hidden=True)
 def stage(name: str, arguments: Annotated[list[str] | None, Argument()] = None) -> None:
     """Run one stage. dvc.yaml calls this."""
+    from affectflow.pipeline.guard import run_stage
+
     if "DVC_STAGE" in os.environ:
         from affectflow.pipeline.execution.processes import end_with_parent
 
@@ -199,7 +200,7 @@ def stage(name: str, arguments: Annotated[list[str] | None, Argument()] = None) 
     workspace = _workspace()
     os.chdir(workspace.home)
     with workspace.at_work():
-        import_module(f"affectflow.pipeline.stages.{name}").run(workspace, *arguments or [])
+        run_stage(workspace, name, arguments or [])
 
 
 def main() -> None:

@@ -4,6 +4,7 @@ import io
 import json
 import re
 from collections.abc import Mapping
+from itertools import product
 from pathlib import Path
 from typing import Annotated, Any, Self
 
@@ -81,6 +82,19 @@ class Params(Options):
                 raise ValueError(f"streams.{modality} is '{name}', which is not under `extractors`. {hint}")
         if not self.used:
             raise ValueError("every stream is `none`, so there is nothing to extract.")
+        return self
+
+    @model_validator(mode="after")
+    def _stage_names_differ(self) -> Self:
+        """DVC joins the two names with a dash, and of two stages with one name it silently runs one."""
+        for stage, parts in (("train", self.methods), ("extract", {name for _, name in self.streams})):
+            seen: dict[str, tuple[str, str]] = {}
+            for pair in product(self.corpora, sorted(parts)):
+                if (other := seen.setdefault(name := "-".join(pair), pair)) != pair:
+                    raise ValueError(
+                        f"the corpus '{other[0]}' with '{other[1]}', and '{pair[0]}' with '{pair[1]}', would "
+                        f"both be the stage {stage}@{name}. Rename one, as with _ in place of -."
+                    )
         return self
 
     @property

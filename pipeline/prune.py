@@ -13,6 +13,7 @@ from affectflow.errors import AffectflowError
 from affectflow.features.speech_recognition import Whisper
 from affectflow.features.timing.aligner import CANNOT_ALIGN
 from affectflow.files import DIGEST_LENGTH, PARTIAL_SUFFIX
+from affectflow.pipeline import own_files
 from affectflow.pipeline.clips import as_clip, located_utterances
 from affectflow.pipeline.execution.cache import OWN_FILE, RowCache
 from affectflow.pipeline.execution.job import Job
@@ -21,6 +22,7 @@ from affectflow.pipeline.workspace import SCRATCH_PREFIX, Workspace
 from affectflow.records import Clip
 
 OWN_FOLDER = re.compile(f"[0-9a-f]{{{DIGEST_LENGTH}}}")
+OWN_LEDGER = re.compile(OWN_FOLDER.pattern + re.escape(own_files.SUFFIX))
 OWN_PARTIAL = re.compile(rf"\.[0-9a-f]{{32}}{re.escape(PARTIAL_SUFFIX)}")
 
 
@@ -49,7 +51,7 @@ def _delete_unused(workspace: Workspace) -> int:
             RowCache(folder).keep_only(keys[folder.name])
         for file in folder.iterdir():
             if OWN_PARTIAL.fullmatch(file.name) or (
-                OWN_FILE.fullmatch(file.name) and folder.name not in keys
+                (OWN_FILE.fullmatch(file.name) or OWN_LEDGER.fullmatch(file.name)) and folder.name not in keys
             ):
                 file.unlink()
         with suppress(OSError):

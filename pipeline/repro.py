@@ -10,7 +10,9 @@ from pathlib import Path
 from affectflow.errors import AffectflowError
 from affectflow.options import suggestion
 from affectflow.pipeline.execution.host import hosting
-from affectflow.pipeline.stages.fingerprint import STORE_ONLY
+from affectflow.pipeline.fingerprints import STORE_ONLY
+from affectflow.pipeline.guard import edited_during_run
+from affectflow.pipeline.store_only import require_store_as_named
 from affectflow.pipeline.workspace import Workspace
 
 
@@ -23,12 +25,16 @@ def reproduce(workspace: Workspace, targets: Sequence[str], store_only: bool = F
     logging.getLogger("dvc").propagate = False  # Prefect adds a root handler, which would repeat each line.
     _mend_lock_record(workspace.folder / ".dvc" / "tmp")
     with workspace.at_work(), stage_environment():
-        if not store_only:
-            return dvc(["repro", "--", *targets])
-        os.environ[STORE_ONLY] = "1"
-        for step in (["fingerprint"], *([targets] if targets else [["train"], ["report"]])):
-            if status := dvc(["repro", "--single-item", "--", *step]):
+        steps = [list(targets)]
+        if store_only:
+            require_store_as_named(workspace)
+            os.environ[STORE_ONLY] = "1"
+            steps = [["fingerprint"], *(steps if targets else [["train"], ["report"]])]
+        for step in steps:
+            if status := dvc(["repro", *["--single-item"] * store_only, "--", *step]):
                 return status
+    if Workspace(workspace.folder, workspace.home).params != workspace.params:
+        raise edited_during_run()
     return 0
 
 

@@ -13,10 +13,11 @@ from prefect.artifacts import create_markdown_artifact
 from prefect.client.schemas.schedules import CronSchedule
 from prefect.exceptions import PrefectException
 from prefect.schedules import Cron
+from prefect.settings import PREFECT_API_AUTH_STRING, PREFECT_API_URL
 from prefect.types.entrypoint import EntrypointType
 
 from affectflow.errors import AffectflowError
-from affectflow.files import value_digest
+from affectflow.files import atomic_path, value_digest
 from affectflow.pipeline.console import say
 from affectflow.pipeline.execution.processes import end_with_parent
 from affectflow.pipeline.execution.server import connected
@@ -64,9 +65,12 @@ def serve(workspace: Workspace, cron: str, timezone: str, port: int) -> None:
         ) from None
     fingerprints(workspace)  # A mistake shows now, and not in the night.
     os.environ[SCHEDULED_WORKSPACE] = str(workspace.folder)
+    configured = PREFECT_API_URL.value()
     try:
         with FileLock(workspace.state / "schedule.lock", timeout=0), connected(port, full=True) as url:
             say(f"Prefect server: {url.removesuffix('/api')}")
+            if PREFECT_API_URL.value() != configured:
+                say(f"Its password is in {_keep_password(workspace)}")
             say(f"Serving affectflow/{deployment_name(workspace.folder)} at '{cron}' ({timezone}).")
             scheduled_run.serve(
                 deployment_name(workspace.folder),
@@ -79,6 +83,14 @@ def serve(workspace: Workspace, cron: str, timezone: str, port: int) -> None:
         raise AffectflowError("This workspace is already being served by `affectflow schedule`.") from None
     except PrefectException as error:
         raise AffectflowError(f"Prefect refused the deployment: {error}") from None
+
+
+def _keep_password(workspace: Workspace) -> Path:
+    """In a file that only the user can read, since this command's output often goes to a log."""
+    with atomic_path(path := workspace.state / "prefect-password") as partial:
+        partial.touch(0o600)
+        partial.write_text(PREFECT_API_AUTH_STRING.value())
+    return path
 
 
 def deployment_name(folder: Path) -> str:

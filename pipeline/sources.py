@@ -10,11 +10,11 @@ from pathlib import Path
 
 import affectflow
 from affectflow.errors import AffectflowError
-from affectflow.files import value_digest
+from affectflow.files import file_stamp, value_digest
 
 _CORE = Path(affectflow.__file__).parent
 _SUBPACKAGES = ("features", "pipeline", "training")
-_INSTALLED = {"site-packages", "dist-packages"}
+INSTALLED = {"site-packages", "dist-packages"}
 # These decide where work runs and how a mistake is worded, and never what a result is.
 _NEUTRAL = ("affectflow.pipeline.execution.", "affectflow.pipeline.workspace", "affectflow.pipeline.params")
 
@@ -30,7 +30,7 @@ def source_digest(*modules: str) -> str:
     while waiting:
         module = waiting.pop()
         if module not in found and (path := _locate(module, packages)):
-            found[module], imported = _read(path, module)
+            found[module], imported = _read(path, module, file_stamp(path))
             waiting += [name for name in imported if not name.startswith(_NEUTRAL)]
         if "." in module.strip(".") and not module.startswith("affectflow."):
             waiting.append(module.rpartition(".")[0])  # Importing a module runs its package too.
@@ -53,7 +53,7 @@ def _locate(module: str, packages: Collection[str]) -> Path | None:
         roots = [_CORE.parent if beside else _CORE]
     elif top and top not in sys.stdlib_module_names and (spec := find_spec(top)):
         places = map(Path, spec.submodule_search_locations or ([] if rest else [spec.origin or ""]))
-        roots = [place for place in places if top in packages or _INSTALLED.isdisjoint(place.parts)]
+        roots = [place for place in places if top in packages or INSTALLED.isdisjoint(place.parts)]
     else:
         return None
     stems = (root.joinpath(*rest) for root in roots)
@@ -62,7 +62,7 @@ def _locate(module: str, packages: Collection[str]) -> Path | None:
 
 
 @cache
-def _read(path: Path, module: str) -> tuple[str, list[str]]:
+def _read(path: Path, module: str, _stamp: object) -> tuple[str, list[str]]:
     try:
         tree = ast.parse(path.read_bytes(), path)
     except SyntaxError as error:

@@ -13,6 +13,7 @@ from uuid import uuid4
 from affectflow import open_store
 from affectflow.errors import AffectflowError
 from affectflow.options import parse_options, suggestion
+from affectflow.pipeline.own_files import Places
 from affectflow.pipeline.params import Params, read_params
 from affectflow.store.layout import Layout
 
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
 
 STATE = ".affectflow"
 SCRATCH_PREFIX = "ablate-"  # of the folders in it where ablations run
+ABLATED = "AFFECTFLOW_ABLATED"  # the workspace behind an ablation; DVC sets DVC_ROOT to the scratch clone
 
 
 @dataclass(frozen=True)
@@ -36,10 +38,14 @@ class Workspace:
     def current(cls) -> "Workspace":
         """The workspace that this process runs in. Its Python files become importable."""
         folder = Path.cwd()
-        root = Path(os.environ.get("DVC_ROOT", folder))
-        # DVC hands on a DVC_ROOT that is already set, as by another project's stage that calls affectflow.
-        is_copy = any(folder.is_relative_to((root / name).resolve()) for name in (".dvc/tmp", STATE))
-        workspace = cls(folder, root if is_copy else folder)
+        roots = [Path(os.environ[name]) for name in (ABLATED, "DVC_ROOT") if name in os.environ]
+        # Another project's stage that calls affectflow hands these on, so they count only in a copy.
+        homes = (
+            root
+            for root in roots
+            if any(folder.is_relative_to((root / name).resolve()) for name in (".dvc/tmp", STATE))
+        )
+        workspace = cls(folder, next(homes, folder))
         sys.path += [
             str(path) for path in dict.fromkeys((folder, workspace.home)) if str(path) not in sys.path
         ]
@@ -48,6 +54,10 @@ class Workspace:
     @cached_property
     def params(self) -> Params:
         return read_params(self.folder / "params.yaml")
+
+    @property
+    def places(self) -> Places:
+        return Places(self.home, self.folder)
 
     @property
     def state(self) -> Path:

@@ -26,6 +26,7 @@ def own_settings(tmp_path_factory):
     """Prefect gets a database of its own, and none of the user's servers is used."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("PREFECT_HOME", str(tmp_path_factory.mktemp("prefect")))
+        patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
         for name in ("PREFECT_API_URL", "DVC_ROOT", "AFFECTFLOW_DASK_SCHEDULER"):
             patch.delenv(name, raising=False)
         yield
@@ -34,6 +35,9 @@ def own_settings(tmp_path_factory):
 @pytest.fixture(scope="session")
 def prefect_server(own_settings):
     """One real server for all tests that run flows."""
+    from prefect.settings import PREFECT_API_AUTH_STRING
+
     with connected() as url, pytest.MonkeyPatch.context() as patch:
         patch.setenv("PREFECT_API_URL", url)
+        patch.setenv("PREFECT_API_AUTH_STRING", PREFECT_API_AUTH_STRING.value())
         yield url

@@ -5,7 +5,7 @@ DVC deletes a stage's outputs before it runs, so finished clips are kept here, o
 
 import json
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -15,6 +15,7 @@ import numpy as np
 from safetensors import safe_open
 from safetensors.numpy import save
 
+from affectflow.errors import AffectflowError
 from affectflow.files import DIGEST_LENGTH, atomic_path, bytes_digest, file_digest
 from affectflow.records import Column, Frames, Problem
 
@@ -27,6 +28,8 @@ OPEN_FILES = 32
 @dataclass(frozen=True)
 class _Row:
     file: Path
+    columns: tuple[Column, ...]
+    """Its own, since those of published features differ from file to file."""
     arrays: list[str]
     problems: tuple[Problem, ...]
     info: dict[str, Any]
@@ -53,7 +56,6 @@ class RowCache:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self.columns: tuple[Column, ...] = ()
         self._rows: dict[str, _Row] = {}
         self._open = lru_cache(OPEN_FILES)(lambda file: safe_open(file, "numpy"))
         for file in self._files():
@@ -68,10 +70,10 @@ class RowCache:
     def add(self, file: Path) -> list[str]:
         """Index a batch, and give its keys."""
         about = json.loads(safe_open(file, "numpy").metadata()["about"])
-        self.columns = tuple(Column(**column) for column in about["columns"]) or self.columns
+        columns = tuple(Column(**column) for column in about["columns"])
         for key, row in about["rows"].items():
             problems = tuple(Problem(**problem) for problem in row["problems"])
-            self._rows[key] = _Row(file, row["arrays"], problems, row["info"])
+            self._rows[key] = _Row(file, columns, row["arrays"], problems, row["info"])
         return list(about["rows"])
 
     def __contains__(self, key: str) -> bool:
@@ -80,13 +82,24 @@ class RowCache:
     def problems(self, key: str) -> tuple[Problem, ...]:
         return self._rows[key].problems
 
+    def columns(self, keys: Iterable[str]) -> tuple[Column, ...]:
+        """Those of these rows. A row with no frames has a say only where no row has any."""
+        rows = {key: self._rows[key] for key in keys if key in self._rows and self._rows[key].columns}
+        if len(found := {row.columns for row in rows.values()}) > 1:
+            found = {row.columns for key, row in rows.items() if len(self.frames(key).start)} or {found.pop()}
+        if len(found) > 1:
+            widths = " and ".join(map(str, sorted(map(len, found))))
+            raise AffectflowError(f"The rows of one stream have different columns: {widths} of them.")
+        return next(iter(found), ())
+
     def frames(self, key: str) -> Frames:
+        """Its columns are not named yet."""
         row = self._rows[key]
         arrays = {name: self._open(row.file).get_tensor(f"{key}.{name}") for name in row.arrays}
-        return self.shaped(Frames(**arrays, names=(), problems=row.problems, info=row.info))
+        return Frames(**arrays, names=(), problems=row.problems, info=row.info)
 
-    def shaped(self, frames: Frames) -> Frames:
-        return frames.named(tuple(column.name for column in self.columns))
+    def drop(self, keys: Collection[str]) -> None:
+        self.keep_only(self._rows.keys() - keys)
 
     def keep_only(self, keys: Collection[str]) -> None:
         """Delete the other rows. A batch that holds both kinds is written again."""
@@ -97,5 +110,7 @@ class RowCache:
             if kept and len(kept) == len(json.loads(self._open(file).metadata()["about"])["rows"]):
                 continue
             if kept:
-                write_batch(self.folder, self.columns, {key: self.frames(key) for key in kept})
+                rows = {key: self.frames(key) for key in kept}
+                self.add(write_batch(self.folder, self._rows[kept[0]].columns, rows))
             file.unlink()
+        self._rows = {key: row for key, row in self._rows.items() if key in keys}

@@ -1,20 +1,16 @@
 """The Prefect flow that extracts batches: one task each, here or on a Dask cluster."""
 
-import os
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
 
 from prefect import flow, task
 from prefect.cache_policies import NO_CACHE
 from prefect.futures import as_completed
 from prefect.task_runners import ThreadPoolTaskRunner
 
-from affectflow.errors import AffectflowError
+from affectflow.pipeline.execution.cluster import dask_runner, secrets_withheld
 from affectflow.pipeline.execution.pool import pool_for
 from affectflow.pipeline.execution.work import Done, Work
 from affectflow.records import Clip
-
-DASK_SCHEDULER = "AFFECTFLOW_DASK_SCHEDULER"
 
 # Prefect sends a flow's parameters to its server and with every Dask task, so the flow is given only a key.
 _requests: dict[str, tuple[Work, Sequence[Mapping[str, Clip]], Callable[[Done], None]]] = {}
@@ -36,7 +32,7 @@ def run_flow(work: Work, batches: Sequence[Mapping[str, Clip]], finished: Callab
     extract = flow(
         name="affectflow-extract",
         flow_run_name=work.job.name,
-        task_runner=_runner(work),
+        task_runner=dask_runner() or ThreadPoolTaskRunner(pool_for(work).size),
         persist_result=False,
     )(_extract)
     _requests[work.token] = work, batches, finished
@@ -46,25 +42,9 @@ def run_flow(work: Work, batches: Sequence[Mapping[str, Clip]], finished: Callab
 def _extract(token: str) -> None:
     work, batches, finished = _requests.pop(token)
     try:
-        futures = [extract_batch.submit(Batch(work, clips)) for clips in batches]
+        with secrets_withheld():
+            futures = [extract_batch.submit(Batch(work, clips)) for clips in batches]
         for future in as_completed(futures):
             finished(future.result())
     finally:
         pool_for(work).close()
-
-
-def _runner(work: Work) -> Any:
-    if not (address := os.environ.get(DASK_SCHEDULER)):
-        return ThreadPoolTaskRunner(pool_for(work).size)
-    try:
-        from distributed import Client
-        from prefect_dask import DaskTaskRunner
-
-        Client(address, set_as_default=False).close()
-    except ImportError:
-        raise AffectflowError(f"{DASK_SCHEDULER} needs affectflow's `dask` extra. Install it.") from None
-    except (OSError, ValueError):
-        raise AffectflowError(
-            f"No Dask scheduler answers at {address}, which {DASK_SCHEDULER} names."
-        ) from None
-    return DaskTaskRunner(address=address)

@@ -8,6 +8,7 @@ from affectflow.features.extractor import Extractor
 from affectflow.features.registry import EXTRACTORS
 from affectflow.files import value_digest
 from affectflow.options import parse_options
+from affectflow.pipeline.own_files import changed_meanwhile
 from affectflow.pipeline.sources import library_versions, source_digest
 from affectflow.records import MEDIA_FIELDS, Clip, Column
 from affectflow.store.info import StreamInfo
@@ -27,7 +28,7 @@ class Job:
         extractor = EXTRACTORS.load(kind)
         parsed = parse_options(extractor.Options, options, f"extractors.{name}")
         backend = {
-            "source": source_digest(extractor.__module__, "affectflow.features.attempt"),
+            "source": _source(extractor),
             **library_versions(extractor.libraries),
             **extractor.prepare(parsed),
         }
@@ -46,6 +47,10 @@ class Job:
     def digest(self) -> str:
         return value_digest([self.kind, self.options, self.backend])
 
+    def require_same_source(self) -> None:
+        if _source(self.extractor) != self.backend["source"]:
+            raise changed_meanwhile(f"The code of the extractor '{self.name}'")
+
     def stream_info(self, columns: tuple[Column, ...]) -> StreamInfo:
         return StreamInfo(
             extractor=self.name, kind=self.kind, options=self.options, backend=self.backend, columns=columns
@@ -61,3 +66,7 @@ class Job:
             described = [media and {**vars(media), "path": by_path and media.path} for media in files]
             keys.append(value_digest([clip.words, described]))
         return keys
+
+
+def _source(extractor: type[Extractor]) -> str:
+    return source_digest(extractor.__module__, "affectflow.features.attempt")

@@ -38,8 +38,12 @@ class Machine:
 
 def plan_workers(extractor: type[Extractor], batches: int, machine: Machine) -> list[dict[str, str]]:
     """The environment of each worker."""
-    gpus = machine.gpus if extractor.uses_torch else ()
-    wanted = len(gpus) or math.ceil(machine.cores / (TORCH_THREADS if extractor.uses_torch else 1))
+    device = os.environ.get("AFFECTFLOW_DEVICE") or "cuda"
+    gpus = machine.gpus if extractor.uses_torch and device == "cuda" else ()
+    if extractor.uses_torch and device not in ("cuda", "cpu"):
+        wanted = 1  # The worker uses a device such as `cuda:1` as it is named.
+    else:
+        wanted = len(gpus) or math.ceil(machine.cores / (TORCH_THREADS if extractor.uses_torch else 1))
     fitting = max(1, min(wanted, int(machine.memory_gb // extractor.memory_gb)))
     count = min(batches, int(positive_setting("AFFECTFLOW_WORKERS", fitting)))
     threads = max(1, machine.cores // count) if extractor.uses_torch else 1
@@ -60,9 +64,6 @@ def _limit(name: str) -> list[int]:
 
 
 def _gpus() -> tuple[str, ...]:
-    # Any other device, such as `cpu` or `cuda:1`, is for each worker to use as named.
-    if os.environ.get("AFFECTFLOW_DEVICE", "cuda") != "cuda":
-        return ()
     if (visible := os.environ.get("CUDA_VISIBLE_DEVICES")) is not None:
         return tuple(name for name in visible.split(",") if name not in ("", "-1"))
     if not shutil.which("nvidia-smi"):

@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from uuid import uuid4
 
@@ -13,7 +14,8 @@ from affectflow.pipeline.execution.cache import RowCache
 from affectflow.pipeline.execution.job import Job
 from affectflow.pipeline.execution.resources import Machine, plan_workers
 from affectflow.pipeline.execution.work import Done, Work
-from affectflow.records import Clip, Frames, Problem
+from affectflow.pipeline.own_files import Ledger, Places
+from affectflow.records import Clip, Column, Frames, Problem
 
 # A batch grows up to this many times to keep a long recording's segments with one worker.
 MOST_BATCHES_PER_FILE = 4
@@ -31,14 +33,24 @@ class Rows:
     keys: Sequence[str]
     failures: dict[str, Frames]
 
+    @cached_property
+    def columns(self) -> tuple[Column, ...]:
+        return self.cache.columns(self.keys)
+
     def __iter__(self) -> Iterator[Frames]:
+        names = tuple(column.name for column in self.columns)
         for key in self.keys:
-            yield self.cache.shaped(self.failures[key]) if key in self.failures else self.cache.frames(key)
+            yield (self.failures[key] if key in self.failures else self.cache.frames(key)).named(names)
 
 
-def extract_rows(job: Job, clips: Sequence[Clip], cache_root: Path, watch: Watcher | None = None) -> Rows:
+def extract_rows(
+    job: Job, clips: Sequence[Clip], cache_root: Path, watch: Watcher | None = None, copy: Path | None = None
+) -> Rows:
+    """`copy` is an experiment's copy of the workspace that this process runs in."""
     extractor = job.extractor
     cache = RowCache(cache_root / job.digest)
+    places = Places(Path.cwd(), copy or Path.cwd())
+    _drop_outdated(cache, Ledger(cache.folder, places))
     rows = Rows(cache, job.keys(clips), {})
     waiting: dict[str, list[int]] = defaultdict(list)
     for position, key in enumerate(rows.keys):
@@ -65,7 +77,7 @@ def extract_rows(job: Job, clips: Sequence[Clip], cache_root: Path, watch: Watch
                 advance(settle([*done.failures, *(key for file in done.files for key in cache.add(file))]))
 
             batches = make_batches(job, inputs)
-            run_hosted(Work(job, cache.folder, len(batches)), batches, finished)
+            run_hosted(Work(job, cache.folder, len(batches), places), batches, finished)
     say(f"{job.name}: {len(clips) - cached} extracted, {cached} from the cache")
     if rows.failures:
         reason = next(iter(rows.failures.values())).problems[0].reason
@@ -73,6 +85,16 @@ def extract_rows(job: Job, clips: Sequence[Clip], cache_root: Path, watch: Watch
         with atomic_path(_retry_file(cache_root, job.name)) as partial:
             partial.write_text(uuid4().hex)
     return rows
+
+
+def _drop_outdated(cache: RowCache, ledger: Ledger) -> None:
+    """The rows for which a user's extractor read a file that has changed since."""
+    if changed := ledger.changed():
+        if all(reading.keys for reading in changed):
+            cache.drop({key for reading in changed for key in reading.keys})
+        else:
+            cache.keep_only(())
+        ledger.forget(changed)
 
 
 def retry_mark(cache_root: Path, name: str) -> str:

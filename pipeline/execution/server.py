@@ -1,6 +1,7 @@
 """A Prefect server on loopback, in a thread, so that it cannot outlive its process."""
 
 import os
+import secrets
 import socket
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,6 +13,7 @@ from affectflow.errors import AffectflowError
 
 START_SECONDS = 300
 STOP_SECONDS = 10
+OWN_USER = "affectflow"  # before the colon of a password that we make
 
 
 @contextmanager
@@ -22,13 +24,13 @@ def connected(port: int = 0, *, full: bool = False) -> Iterator[str]:
     """
     # A proxy that the environment names cannot reach this machine's loopback.
     os.environ["no_proxy"] = f"{os.environ.get('no_proxy', os.environ.get('NO_PROXY', ''))},127.0.0.1"
-    from prefect.settings import PREFECT_API_URL, temporary_settings
+    from prefect.settings import PREFECT_API_URL
 
     if configured := PREFECT_API_URL.value():
         _require_answer(configured)
         yield configured
         return
-    with _local_server(port, full) as url, temporary_settings({PREFECT_API_URL: url}):
+    with _local_server(port, full) as url:
         yield url
 
 
@@ -50,32 +52,54 @@ def _require_answer(url: str) -> None:
 @contextmanager
 def _local_server(port: int, full: bool) -> Iterator[str]:
     from prefect.events.worker import EventsWorker
-    from prefect.settings import PREFECT_UI_API_URL, temporary_settings
+    from prefect.settings import temporary_settings
 
     try:
         listening = socket.create_server(("127.0.0.1", port))
     except OSError as error:
         raise AffectflowError(f"Cannot start a Prefect server on port {port}: {error.strerror}") from None
     url = f"http://127.0.0.1:{listening.getsockname()[1]}/api"
-    # The dashboard reads this from the settings in force, and otherwise calls port 4200.
-    dashboard: Any = {PREFECT_UI_API_URL: url}
-    with temporary_settings(dashboard):
+    settings = _own_settings(url)
+    with temporary_settings(settings):
         server = _uvicorn(full)
 
     def serve() -> None:
-        with listening, temporary_settings(dashboard):
+        with listening, temporary_settings(settings):
             server.run([listening])
 
     thread = Thread(target=serve, daemon=True)
     thread.start()
     try:
         _await_answer(url)
-        yield url
+        with temporary_settings(settings):
+            yield url
     finally:
         # Tasks' states go to the server in the background, and the last would find it gone.
         EventsWorker.drain_all(STOP_SECONDS)
         server.should_exit = True
         thread.join(STOP_SECONDS)
+
+
+def _own_settings(url: str) -> dict[Any, Any]:
+    """Any account on this machine can reach loopback, and the user's own database holds their secrets."""
+    import prefect
+    from platformdirs import user_state_path
+    from prefect import settings
+
+    # An older Prefect cannot open a database that a newer one has migrated.
+    home = user_state_path("affectflow") / f"prefect-{prefect.__version__}"
+    home.mkdir(mode=0o700, parents=True, exist_ok=True)
+    password = settings.PREFECT_SERVER_API_AUTH_STRING.value() or f"{OWN_USER}:{secrets.token_urlsafe()}"
+    return {
+        settings.PREFECT_HOME: home,
+        settings.PREFECT_API_DATABASE_CONNECTION_URL: f"sqlite+aiosqlite:///{home}/prefect.db",
+        settings.PREFECT_MEMO_STORE_PATH: home / "memo_store.toml",
+        settings.PREFECT_SERVER_API_AUTH_STRING: password,
+        settings.PREFECT_API_AUTH_STRING: password,
+        settings.PREFECT_API_KEY: None,
+        settings.PREFECT_API_URL: url,
+        settings.PREFECT_UI_API_URL: url,  # Otherwise the dashboard calls port 4200.
+    }
 
 
 def _uvicorn(full: bool) -> Any:
@@ -85,7 +109,6 @@ def _uvicorn(full: bool) -> Any:
     from prefect.settings import get_current_settings
 
     settings = get_current_settings()
-    settings.home.mkdir(parents=True, exist_ok=True)
 
     class Server(uvicorn.Server):
         async def startup(self, sockets: list[socket.socket] | None = None) -> None:

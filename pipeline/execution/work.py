@@ -6,6 +6,7 @@ from pathlib import Path
 from uuid import uuid4
 
 from affectflow.pipeline.execution.job import Job
+from affectflow.pipeline.own_files import Places
 from affectflow.records import Frames
 
 
@@ -16,7 +17,7 @@ class Work:
     job: Job
     cache: Path
     batches: int
-    folder: Path = field(default_factory=Path.cwd)
+    places: Places = field(default_factory=lambda: Places(Path.cwd(), Path.cwd()))
     search_path: tuple[str, ...] = field(default_factory=lambda: tuple(sys.path))
     """What relative paths and a user's own modules mean to the process that asks for the work."""
     token: str = field(default_factory=lambda: uuid4().hex)

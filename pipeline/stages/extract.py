@@ -20,14 +20,12 @@ def run(workspace: Workspace, corpus: str, extractor: str) -> None:
     missing = MissingRows(workspace.params, corpus, utterances, read_folds(store.folds))
     job = workspace.job(extractor)
     clips = [as_clip(utterance) for utterance in utterances]
-    rows = extract_rows(job, clips, workspace.row_cache, missing.add)
-    if not rows.cache.columns:
+    rows = extract_rows(job, clips, workspace.row_cache, missing.add, workspace.folder)
+    if not rows.columns:
         reason = next(iter(rows)).problems[0].reason
         raise AffectflowError(f"{corpus}: '{extractor}' gave nothing for any row. For the first: {reason}.")
     frames = iter(rows)
     if job.extractor.modality == "text":
         frames = map(at_word_times, rows, (timing for _, timing in read_frames(store.timing)))
     ids = [utterance.id for utterance in utterances]
-    write_frames(
-        store.features(extractor), job.stream_info(rows.cache.columns), zip(ids, frames, strict=True)
-    )
+    write_frames(store.features(extractor), job.stream_info(rows.columns), zip(ids, frames, strict=True))

@@ -8,6 +8,7 @@ import signal
 import subprocess
 import sys
 import time
+import tomllib
 from contextlib import suppress
 
 import psutil
@@ -103,7 +104,7 @@ def test_a_whole_run_needs_only_loopback(tmp_path):
     assert "Report: " in command(workspace, "unshare", *closed, PREFECT_API_URL="")
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
+@pytest.mark.parametrize("source", ["wheel", "git", "lowest versions"])
 def test_an_installed_package_runs_the_demo(tmp_path, source):
     command(tmp_path, "git", "clone", REPOSITORY, "clone")
     command(tmp_path, sys.executable, "-m", "venv", "venv")
@@ -111,12 +112,17 @@ def test_an_installed_package_runs_the_demo(tmp_path, source):
     if source == "wheel":
         command(tmp_path, sys.executable, "-m", "build", "--wheel", "--outdir", ".", "clone")
         package = [next(tmp_path.glob("*.whl")), "torch==2.13.0"]
+    elif source == "lowest versions":
+        project = tomllib.loads((tmp_path / "clone/pyproject.toml").read_text())["project"]
+        ranges = [*project["dependencies"], *project["optional-dependencies"]["dask"]]
+        package = ["./clone[dask]", *(each.partition(",")[0].replace(">=", "==") for each in ranges)]
     else:
         package = [f"git+{(tmp_path / 'clone').as_uri()}", "--constraint", REPOSITORY / "constraints.txt"]
     command(tmp_path, scripts / "pip", "install", "--quiet", *package)
     shutil.rmtree(tmp_path / "clone")
     script = "affectflow init ws && cd ws && affectflow run"
     output = command(tmp_path, "sh", "-c", script, PATH=f"{scripts}:{os.defpath}", PREFECT_API_URL="")
+    assert "Traceback" not in output
     assert "self_mm" in output.partition("MAE")[2]
     assert (tmp_path / "ws/report/index.html").exists()
     shutil.rmtree(tmp_path / "venv")

@@ -1,6 +1,5 @@
 """Kills, Ctrl-C and a Dask cluster, through the real commands."""
 
-import json
 import os
 import shutil
 import signal
@@ -11,6 +10,7 @@ from contextlib import ExitStack, closing
 import pytest
 
 from affectflow.pipeline.git import with_identity
+from tests.builders.cluster import dask_cluster
 from tests.builders.toy import descendants, started, toy_workspace, visits, wait_for
 from tests.builders.workspace import affectflow, command, extracted, set_params, stages_run, store_bytes
 
@@ -56,17 +56,10 @@ def test_a_stopped_run_leaves_nothing_running_and_resumes_to_the_same_store(
     assert store_bytes(workspace) == undisturbed[1]
 
 
-def test_a_dask_cluster_that_loses_a_worker_builds_the_same_store(workspace, undisturbed, tmp_path):
-    about = tmp_path / "scheduler.json"
-    loopback = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+def test_a_dask_cluster_that_loses_a_worker_builds_the_same_store(workspace, undisturbed):
     (workspace / "faults/c05").write_text("wait")
     with ExitStack() as stack:
-        scheduler = ["dask", "scheduler", "--port", "0", "--scheduler-file", about, *loopback]
-        stack.enter_context(started(workspace, *scheduler, log="scheduler"))
-        address = json.loads(wait_for(lambda: about.exists() and about.read_text()))["address"]
-        worker = ["dask", "worker", address, "--nthreads", "1", "--no-nanny", *loopback]
-        workers = [stack.enter_context(started(workspace, *worker, log=f"worker{n}")) for n in range(2)]
-        wait_for(lambda: all("Registered to" in worker.log.read_text() for worker in workers))
+        address, workers = stack.enter_context(dask_cluster(workspace, 2))
         run = stack.enter_context(
             started(workspace, "affectflow", "run", "align", AFFECTFLOW_DASK_SCHEDULER=address)
         )
@@ -88,9 +81,17 @@ def test_a_dask_cluster_that_loses_a_worker_builds_the_same_store(workspace, und
 
 @pytest.mark.parametrize("program", [["affectflow", "run"], ["dvc", "repro"]])
 def test_prefect_s_own_record_has_every_flow_and_task_finished(workspace, tmp_path, program):
-    output = command(workspace, *program, "align", PREFECT_API_URL="", PREFECT_HOME=str(tmp_path / "prefect"))
+    """It is in a database of our own. The user's holds their secrets, and is never opened."""
+    theirs = {
+        "PREFECT_HOME": str(tmp_path / "prefect"),
+        "PREFECT_SERVER_DATABASE_CONNECTION_URL": f"sqlite+aiosqlite:///{tmp_path}/theirs.db",
+    }
+    output = command(workspace, *program, "align", PREFECT_API_URL="", XDG_STATE_HOME=str(tmp_path), **theirs)
     assert "Traceback" not in output
-    with closing(sqlite3.connect(tmp_path / "prefect/prefect.db")) as database:
+    [ours] = tmp_path.rglob("*.db")
+    assert ours.parent.parent == tmp_path / "affectflow"
+    assert ours.parent.stat().st_mode & 0o777 == 0o700
+    with closing(sqlite3.connect(ours)) as database:
         for table, count in (("flow_run", 1), ("task_run", 6)):
             assert database.execute(f"SELECT state_type FROM {table}").fetchall() == [("COMPLETED",)] * count
 

@@ -57,6 +57,21 @@ def folder(fresh, tmp_path):
         ({"methods.self_mm.kind": "selfmm"}, "Unknown method 'selfmm'. Did you mean 'self_mm'"),
         ({"methods.self_mm.epochs": 0}, "methods.self_mm.epochs"),
         ({"methods": {"a; b": {"kind": "lmf"}}}, "a; b"),
+        (
+            {
+                "corpora": {name: {"reader": "table", "root": "raw/demo"} for name in ("a", "a-b")},
+                "methods": {name: {"kind": "lmf"} for name in ("c", "b-c")},
+            },
+            "would both be the stage train@a-b-c",
+        ),
+        (
+            {
+                "corpora": {name: {"reader": "table", "root": "raw/demo"} for name in ("a", "a-b")},
+                "extractors.b-bert": {"kind": "librosa"},
+                "streams.audio": "b-bert",
+            },
+            "would both be the stage extract@a-b-bert",
+        ),
         ({"methods.lmf": {"kind": "absent_module:Mine"}}, "Put absent_module.py in the workspace"),
         ({"methods.ctfn": {"kind": "ctfn"}, "train.streams": "frames"}, "Set train.streams to words"),
         ({"streams.vision": "openface", "extractors.openface.binary": "NoSuchProgram"}, "NoSuchProgram"),

@@ -1,9 +1,13 @@
 import json
 import re
+from base64 import b64encode
 from itertools import pairwise
+from pathlib import Path
+from urllib.error import HTTPError
 from urllib.request import Request, urlopen
 
 import pandas as pd
+import pytest
 
 from tests.builders.toy import add_clip, descendants, started, toy_workspace, visits, wait_for
 from tests.builders.workspace import affectflow
@@ -20,8 +24,12 @@ def test_scheduled_runs_take_up_a_new_clip_never_overlap_and_show_a_failure(tmp_
     with started(workspace, "affectflow", "schedule", "--cron", "* * * * * */15", **settings) as process:
         server = wait_for(lambda: re.search(r"http://127\.0\.0\.1:\d+", process.log.read_text()))[0]
 
-        def ask(what):
-            request = Request(f"{server}/api/{what}/filter", b"{}", {"Content-Type": "application/json"})
+        kept = Path(wait_for(lambda: re.search(r"password is in (.+)\n", process.log.read_text()))[1])
+
+        def ask(what, password=None):
+            login = b64encode(password or kept.read_bytes()).decode()
+            headers = {"Content-Type": "application/json", "Authorization": f"Basic {login}"}
+            request = Request(f"{server}/api/{what}/filter", b"{}", headers)
             with urlopen(request, timeout=60) as response:
                 return json.load(response)
 
@@ -30,6 +38,10 @@ def test_scheduled_runs_take_up_a_new_clip_never_overlap_and_show_a_failure(tmp_
             return sorted(found, key=lambda run: run["start_time"])
 
         wait_for(lambda: "Report:" in process.log.read_text())
+        with pytest.raises(HTTPError, match="401"):
+            ask("deployments", b"affectflow:a guess")
+        assert kept.stat().st_mode & 0o777 == 0o600
+        assert kept.read_text() not in process.log.read_text()
         with urlopen(f"{server}/ui-settings", timeout=60) as dashboard:
             assert json.load(dashboard)["api_url"] == f"{server}/api"
         (workspace / "visits").unlink()

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from affectflow.errors import AffectflowError
 from affectflow.features.api import run_here
+from affectflow.features.extractor import Extractor
 from affectflow.features.registry import EXTRACTORS
 from affectflow.pipeline.execution.job import Job
 from affectflow.pipeline.execution.rows import make_batches
@@ -87,6 +88,19 @@ def test_an_unreadable_clip_is_marked_and_the_others_are_kept(run, levels, tmp_p
     first, *others = run()
     assert first.startswith("media file is unreadable")
     assert others == levels[1:]
+
+
+def test_a_full_gpu_stops_the_run_and_counts_against_no_clip():
+    import torch
+
+    class Crowded(Extractor):
+        modality = "audio"
+
+        def extract(self, clip):
+            raise torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 20.00 MiB.\nSee the manual.")
+
+    with pytest.raises(AffectflowError, match=r"The GPU failed: CUDA out of memory.*\n.*AFFECTFLOW_WORKERS"):
+        run_here(Crowded, {}, [Clip()])
 
 
 def test_a_key_follows_what_the_extractor_reads_and_nothing_else():

@@ -51,3 +51,14 @@ def test_a_senseless_worker_count_is_refused(monkeypatch):
     monkeypatch.setenv("AFFECTFLOW_WORKERS", "0")
     with pytest.raises(AffectflowError, match="AFFECTFLOW_WORKERS"):
         plan_workers(HfText, 9, Machine(2, 8))
+
+
+@pytest.mark.parametrize(("device", "workers"), [("cuda:1", 1), ("cuda:0", 1), ("", 2), ("cpu", 16)])
+def test_a_named_gpu_gets_one_worker_which_sees_it_under_that_name(monkeypatch, device, workers):
+    monkeypatch.setenv("AFFECTFLOW_DEVICE", device)
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "2,5")
+    machine = Machine(64, 512, Machine.here().gpus)
+    plan = plan_workers(HfText, 99, machine)
+    assert len(plan) == workers
+    assert ("CUDA_VISIBLE_DEVICES" in plan[0]) == (device == "")
+    assert len(plan_workers(HmmAligner, 99, machine)) == 64

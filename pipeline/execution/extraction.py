@@ -1,0 +1,83 @@
+"""Extracting batches in a worker. A row is cached only if all that it came from is what its key says."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import lru_cache
+from pathlib import Path
+
+from affectflow.errors import AffectflowError
+from affectflow.features.attempt import attempt
+from affectflow.files import file_digest, file_stamp
+from affectflow.pipeline.execution.cache import write_batch
+from affectflow.pipeline.execution.work import Done, Work
+from affectflow.pipeline.own_files import Ledger, Reading, Watch, named_paths
+from affectflow.records import MEDIA_FIELDS, Clip, Media
+
+
+class Extraction:
+    def __init__(self, work: Work) -> None:
+        self._job, self._folder = work.job, work.cache
+        self._watch = Watch(work.job.kind, work.places)  # Before the import, which may read files too.
+        self._ledger = Ledger(work.cache, work.places)
+        self._sidecars: dict[str, list[Reading]] = defaultdict(list)
+        kind = work.job.extractor
+        options = kind.Options.model_validate(work.job.options)
+        # On a cluster, this machine may not have the model yet.
+        for name, found in kind.prepare(options).items():
+            if found != work.job.backend.get(name):
+                raise AffectflowError(
+                    f"{work.job.name}: its {name} is {found} in a worker, and was "
+                    f"{work.job.backend.get(name)} when the stage began. If it was changed meanwhile, run "
+                    "again. On a cluster, give every machine the same one."
+                )
+        if self._watch.active:
+            self._watch.expect([*named_paths(work.job.options, work.places.home), *kind.files(options)])
+        self._extractor = kind(options)
+
+    def run(self, clips: Mapping[str, Clip]) -> Done:
+        files = {media.path: media.digest for clip in clips.values() for media in _media(clip)}
+        _require_as_listed(files)
+        outcomes = dict(zip(clips, attempt(self._extractor, list(clips.values())), strict=True))
+        _require_as_listed(files)
+        lasting = {key: outcome.frames for key, outcome in outcomes.items() if outcome.lasting}
+        failures = {key: outcome.frames for key, outcome in outcomes.items() if not outcome.lasting}
+        if self._watch.active:
+            self._job.require_same_source()
+            self._watch.require_unchanged()
+            self._ledger.add(self._attributed(self._watch.take(besides=files), clips, list(lasting)))
+        return Done([write_batch(self._folder, getattr(self._extractor, "columns", ()), lasting)], failures)
+
+    def _attributed(
+        self, readings: Sequence[Reading], clips: Mapping[str, Clip], kept: Sequence[str]
+    ) -> list[Reading]:
+        """A sidecar, such as `clip7.txt` beside `clip7.mp4`, counts only for the rows of its clip."""
+        stems = {key: {Path(media.path).stem for media in _media(clip)} for key, clip in clips.items()}
+        of_batch = set().union(*stems.values())
+        attributed = []
+        for reading in readings:
+            stem = Path(reading.name).stem
+            (self._sidecars[stem] if stem in of_batch else attributed).append(reading)
+        for stem in sorted(of_batch):
+            if keys := tuple(key for key in kept if stem in stems[key]):
+                attributed += [replace(reading, keys=keys) for reading in self._sidecars[stem]]
+        return attributed
+
+
+def _media(clip: Clip) -> Iterator[Media]:
+    return filter(None, (getattr(clip, field) for field in MEDIA_FIELDS))
+
+
+def _require_as_listed(files: Mapping[str, str]) -> None:
+    for path, digest in files.items():
+        if digest and _digest(path, file_stamp(Path(path))) != digest:
+            raise AffectflowError(
+                f"{path} is not the file that the manifest lists: it has been changed or replaced since. "
+                "The finished clips are kept. Run again, which reads the corpus anew."
+            )
+
+
+@lru_cache(maxsize=4096)
+def _digest(path: str, _stamp: object) -> str:
+    """The segments of a recording, and the check after a batch, need not read the file again."""
+    return file_digest(path)

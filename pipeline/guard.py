@@ -1,0 +1,118 @@
+"""Running one stage so that what DVC records of it is true."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from importlib import import_module
+from threading import Event, Thread
+
+from affectflow.errors import AffectflowError
+from affectflow.pipeline import fingerprints
+from affectflow.pipeline.fingerprints import KEPT, OWN_FILES, Fingerprint
+from affectflow.pipeline.outdated import set_aside
+from affectflow.pipeline.own_files import changed_meanwhile, named_paths, watching
+from affectflow.pipeline.workspace import Workspace
+
+FINGERPRINT_OF = {
+    "manifest": "corpora/{0}",
+    "timing": "timing",
+    "extract": "extractors/{1}",
+    "align": "align",
+    "train": "methods/{1}",
+    "report": "report",
+}
+NOTING_SECONDS = 1
+
+
+def run_stage(workspace: Workspace, stage: str, arguments: Sequence[str]) -> None:
+    """Fails if the stage's params or code change meanwhile, since DVC records nothing of a failed stage."""
+    run = import_module(f"{fingerprints.STAGES}.{stage}").run
+    if stage not in FINGERPRINT_OF:
+        run(workspace, *arguments)
+        return
+    set_aside(workspace, "report")
+    name = FINGERPRINT_OF[stage].format(*arguments)
+    if name not in fingerprints.names(workspace.params):
+        raise changed_meanwhile("params.yaml")
+    with _noting_own_files(workspace, name):
+        # Taken anew: the fingerprint stage may be hours ago, and `dvc repro --single-item` skips it.
+        before = fingerprints.take(workspace, name)
+        _renew(workspace, name, before)
+        if stage == "report":
+            _require_no_edit(workspace)
+        run(workspace, *arguments)
+    after = _taken_again(workspace, name, before)
+    _renew(workspace, name, before | {key: after[key] for key in (KEPT, OWN_FILES) if key in after})
+
+
+def _require_no_edit(workspace: Workspace) -> None:
+    """An edit made after a stage has had its turn leaves that stage's old result in place."""
+    for name in fingerprints.names(workspace.params):
+        if fingerprints.read(workspace, name).get("params") != fingerprints.params_digest(
+            workspace.params, name
+        ):
+            raise edited_during_run()
+
+
+def edited_during_run() -> AffectflowError:
+    return AffectflowError(
+        "params.yaml has changed since this run began, so the results may not be those of its values. "
+        "Run again, which rebuilds only what changed."
+    )
+
+
+def _taken_again(workspace: Workspace, name: str, before: Fingerprint) -> Fingerprint:
+    now = Workspace(workspace.folder, workspace.home)
+    if name not in fingerprints.names(now.params) or (
+        fingerprints.params_digest(now.params, name) != before["params"]
+    ):
+        raise changed_meanwhile("params.yaml")
+    after = fingerprints.take(now, name)
+    if name == "report":
+        _require_no_edit(now)
+    # A corpus may grow while it is read. Its old file times stay in the fingerprint, so it is read again.
+    compared = ["source"] if name.startswith("corpora/") else before.keys() - {OWN_FILES, "retry"}
+    if any(after.get(key) != before[key] for key in compared):
+        raise changed_meanwhile(f"The code, a library or a file behind {name.replace('/', '.')}")
+    if name.startswith("extractors/") and (ledger := fingerprints.own_ledger(now, name)):
+        after[OWN_FILES] = ledger.digest(as_read=True)
+    return after
+
+
+def _renew(workspace: Workspace, name: str, content: Fingerprint) -> None:
+    if fingerprints.read(workspace, name) != content:
+        from dvc.repo import Repo
+        from dvc_data.hashfile.hash import file_md5
+
+        fingerprints.write(workspace, name, content)
+        # `dvc checkout` and `dvc pull` refuse to replace an output whose content is not in DVC's cache.
+        path = str(fingerprints.file(workspace, name))
+        with Repo(str(workspace.folder)) as repo:
+            repo.cache.local.add(path, repo.fs, file_md5(path, repo.fs), hardlink=False)
+
+
+@contextmanager
+def _noting_own_files(workspace: Workspace, name: str) -> Iterator[None]:
+    """For a user's reader or method. An extractor runs in workers, which see to this themselves."""
+    kind, options = fingerprints.own_class(workspace.params, name)
+    if name.startswith("extractors/") or not (ledger := fingerprints.own_ledger(workspace, name)):
+        yield
+        return
+    with watching(kind, workspace.places) as watch:
+        watch.expect(named_paths(options, workspace.home))
+        ended = Event()
+
+        def note() -> None:
+            """All along, because the fits that a killed stage has finished are taken up again."""
+            while not ended.wait(NOTING_SECONDS):
+                with suppress(AffectflowError, OSError):  # The check below meets it again.
+                    ledger.add(watch.take())
+
+        noting = Thread(target=note, daemon=True)
+        noting.start()
+        try:
+            yield
+        finally:
+            ended.set()
+            noting.join()
+            ledger.add(watch.take())
+        watch.require_unchanged()
