@@ -19,7 +19,8 @@ def require_store_as_named(workspace: Workspace) -> None:
     from dvc.dependency import ParamsDependency
     from dvc.repo import Repo
 
-    changes, unbuilt, mixed = [], [], []
+    changes: list[str] = []
+    unbuilt, mixed = [], []
     with Repo(str(workspace.folder)) as repo:
         for stage in repo.index.stages:
             if stage.addressing.partition("@")[0] not in STORE_STAGES:

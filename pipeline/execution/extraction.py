@@ -54,7 +54,7 @@ class Extraction:
         """A sidecar, such as `clip7.txt` beside `clip7.mp4`, counts only for the rows of its clip."""
         stems = {key: {Path(media.path).stem for media in _media(clip)} for key, clip in clips.items()}
         of_batch = set().union(*stems.values())
-        attributed = []
+        attributed: list[Reading] = []
         for reading in readings:
             stem = Path(reading.name).stem
             (self._sidecars[stem] if stem in of_batch else attributed).append(reading)
