@@ -5,7 +5,8 @@ Put this file in a workspace, and name it in params.yaml:
     corpora:
       mine: {reader: "own_reader:NamedClips", root: /data/clips, split: grouped, folds: 3}
 
-The base class checks the rows, makes the folds and tells DVC which files to watch.
+The base class checks the rows, draws the folds and tells DVC which files to watch. The workspace keeps the
+folds, so that no row moves when clips are added.
 """
 
 from affectflow.pipeline.corpora.reader import Listing, Reader

@@ -10,7 +10,9 @@ from affectflow.options import parse_options
 from affectflow.pipeline.clips import refuse_long_texts
 from affectflow.pipeline.console import say
 from affectflow.pipeline.corpora.inventory import take_inventory
+from affectflow.pipeline.digests import Digests
 from affectflow.pipeline.execution.job import Job
+from affectflow.pipeline.kept_splits import KeptSplits
 from affectflow.pipeline.missing import MissingRows
 from affectflow.pipeline.params import Params
 from affectflow.pipeline.stages.fingerprint import validate_extractors
@@ -40,9 +42,10 @@ def check_workspace(workspace: Workspace) -> None:
 
 
 def _corpus(workspace: Workspace, name: str) -> None:
-    corpus = workspace.reader(name).load()
+    kept = KeptSplits(workspace, name, Digests(workspace, name))
+    corpus = workspace.reader(name).load(kept.settle)
     say(f"Corpus {name}")
-    for line in [*take_inventory(corpus), *_suspects(workspace, name)]:
+    for line in [*take_inventory(corpus), *kept.account, *_suspects(workspace, name)]:
         say(f"  {line}")
     refuse_long_texts(corpus.utterances)
     MissingRows(workspace.params, name, corpus.utterances, corpus.folds)

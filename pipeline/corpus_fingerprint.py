@@ -8,7 +8,9 @@ from typing import Any
 from affectflow.errors import AffectflowError
 from affectflow.features.speech_recognition import Whisper
 from affectflow.files import file_stamp, value_digest
+from affectflow.pipeline.digests import Digests
 from affectflow.pipeline.execution.rows import retry_mark
+from affectflow.pipeline.kept_splits import KeptSplits
 from affectflow.pipeline.sources import source_digest
 from affectflow.pipeline.workspace import Workspace
 
@@ -21,7 +23,10 @@ def corpus_fingerprint(workspace: Workspace, name: str) -> dict[str, Any]:
         built = workspace.store(name).aligned.exists()
         hint = "\nTo train on the store as it is, without the raw files: affectflow run --store-only"
         raise AffectflowError(f"{error}{hint * built}") from None
+    kept = KeptSplits(workspace, name, Digests(workspace, name))
+    kept.adopt()  # DVC deletes the store's folds before the manifest stage starts.
     return {
+        "kept": kept.fingerprint(reader.options),
         "source": source_digest(type(reader).__module__, "affectflow.pipeline.stages.manifest"),
         "files": value_digest(sorted(_stamps(reader.inputs()))),
         "recogniser": workspace.params.recogniser(name)

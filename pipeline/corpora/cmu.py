@@ -94,20 +94,20 @@ class CmuReader(Reader):
     def _split_by_video(self, listing: Listing) -> Listing:
         parts: Mapping[str, Split] | None
         if self.options.splits:
-            parts = video_splits.read_parts(self.locate(self.options.splits), self.options.encoding)
-            source = self.options.splits.name
+            path = self.locate(self.options.splits)
+            parts = video_splits.read_parts(path, self.options.encoding)
+            source, official = path.name, video_splits.are_the_sdks(path, parts)
         else:
             parts = self.standard_parts([row.recording or row.id for row in listing.utterances])
-            source = "the SDK's lists"
+            source, official = "the SDK's lists", True
         if parts is None:
             return listing
         fold = {r.id: parts[r.recording] for r in listing.utterances if r.recording and r.recording in parts}
         rows = [
             r if r.id in fold else replace(r, problems=(*r.problems, UNSPLIT)) for r in listing.utterances
         ]
-        return replace(
-            listing, utterances=rows, split=Folds([fold], ("recording",), f"by video, from {source}")
-        )
+        split = Folds([fold], ("recording",), f"by video, from {source}", official)
+        return replace(listing, utterances=rows, split=split)
 
     def read_mmsa(self, path: Path, usual: Counts) -> Listing:
         """MMSA's `label.csv`, with clips at `Raw/<video_id>/<clip_id>.mp4`."""

@@ -12,11 +12,15 @@ NAMES_SHOWN = 20
 
 
 def take_inventory(corpus: Corpus) -> list[str]:
+    notes = corpus.info.notes | {"split": corpus.split_description}
     return [
-        *(f"{topic}: {note}" for topic, note in corpus.info.notes.items()),
+        *(f"{topic}: {note}" for topic, note in notes.items()),
         *_sizes(corpus),
         *_labels(corpus),
-        *_overlap(corpus),
+        *(
+            f"{unit}s in more than one part, which this split allows: {_some(names)}"
+            for unit, names in corpus.shared.items()
+        ),
         *_gaps(corpus),
     ]
 
@@ -60,12 +64,6 @@ def _labels(corpus: Corpus) -> Iterator[str]:
         learnt = {row.label for row in rows if fold.get(row.id) == "train"}
         if unseen := [name for name in classes if sizes[name] and name not in learnt]:
             yield f"classes with no training row in fold {number}: {', '.join(unseen)}"
-
-
-def _overlap(corpus: Corpus) -> Iterator[str]:
-    for unit in splits.UNITS:
-        if unit not in corpus.apart and (names := splits.ever_shared(corpus.utterances, corpus.folds, unit)):
-            yield f"{unit}s in more than one part, which this split allows: {_some(names)}"
 
 
 def _gaps(corpus: Corpus) -> Iterator[str]:

@@ -5,7 +5,7 @@ import os
 import re
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from math import isfinite
@@ -59,6 +59,12 @@ class Corpus:
     """What the split promises to keep out of two parts."""
     usual: Counts | None = None
     unmatched: Sequence[str] = ()
+    split_description: str = ""
+    shared: Mapping[splits.Unit, Sequence[str]] = field(default_factory=dict)
+    """The speakers and recordings that are in more than one part, where the split allows that."""
+
+
+Settle = Callable[[Sequence[Utterance], splits.Folds], splits.Folds]
 
 
 class Reader(ABC):
@@ -118,7 +124,8 @@ class Reader(ABC):
     def wrong_root(self, lacking: str) -> AffectflowError:
         return AffectflowError(f"There is no {lacking} under {self.root}. The root should be {self.expects}.")
 
-    def load(self) -> Corpus:
+    def load(self, settle: Settle | None = None) -> Corpus:
+        """`settle` is a workspace's say on the folds. Without it, a drawn split is drawn afresh."""
         listing = self.read()
         rows = [_flag_bad_bytes(row) for row in listing.utterances]
         if not rows:
@@ -135,20 +142,24 @@ class Reader(ABC):
         if faults := splits.faults(rows, split.folds, split.apart):
             advice = "" if self.options.split == "grouped" else " Mend that, or set `split: grouped`."
             raise AffectflowError(f"{self.root}: {faults[0]}{advice}")
+        if split.official is None:
+            split = replace(split, official=bool(listing.usual and not split.drawn))
+        if settle:
+            split = settle(rows, split)
+        shared = {
+            unit: names for unit in splits.UNITS if (names := splits.ever_shared(rows, split.folds, unit))
+        }
+        # What flatters the scores goes into the notes, and so into the report.
+        overlap = (f"{unit}s in more than one part: {len(names):,}" for unit, names in shared.items())
+        notes = {**listing.notes, "split": "; ".join([split.description, *overlap])}
         name = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", type(self).__name__).lower()
-        notes = {**listing.notes, "split": "; ".join([split.description, *_overlap(rows, split)])}
         known_as = listing.usual.corpus if listing.usual else None
         info = CorpusInfo(
             reader=name, known_as=known_as, target=listing.target, precut=listing.precut, notes=notes
         )
-        return Corpus(info, rows, split.folds, split.apart, listing.usual, listing.unmatched)
-
-
-def _overlap(rows: Sequence[Utterance], split: splits.Folds) -> Iterator[str]:
-    """What flatters the scores goes into the notes, and so into the report."""
-    for unit in splits.UNITS:
-        if unit not in split.apart and (names := splits.ever_shared(rows, split.folds, unit)):
-            yield f"{unit}s in more than one part: {len(names):,}"
+        return Corpus(
+            info, rows, split.folds, split.apart, listing.usual, listing.unmatched, split.description, shared
+        )
 
 
 def _flag_bad_bytes(row: Utterance) -> Utterance:

@@ -1,8 +1,9 @@
-"""Making folds, and checking that they keep their promise."""
+"""Drawing folds for the first time, and checking that they keep their promise."""
 
+import re
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from affectflow.errors import AffectflowError
@@ -12,6 +13,10 @@ from affectflow.records import SPLITS, Split, Utterance
 Unit = Literal["speaker", "recording"]
 UNITS: tuple[Unit, ...] = ("speaker", "recording")
 Group = list[Utterance]
+Way = Literal["held-out", "grouped", "validation"]
+"""What is drawn: one split, several folds, or only the validation rows of a given split."""
+Copies = Sequence[tuple[str, str]]
+"""Pairs of ids whose rows have the same clip."""
 
 DEFAULT_FOLDS = 5
 VALID_SHARE = 0.125  # of the rows outside the test part; a tenth of all rows with five folds
@@ -29,9 +34,21 @@ class Folds:
     apart: tuple[Unit, ...]
     """What is promised never to be in two parts of a fold."""
     description: str
+    official: bool | None = None
+    """Papers use this split as it is. Unless set, that holds if the listing has published sizes."""
+    drawn: Way | None = None
+
+    @property
+    def way(self) -> Way | None:
+        """None if the corpus gives every row's part."""
+        return self.drawn or ("validation" if all(isinstance(f, _Validated) for f in self.folds) else None)
 
 
-def grouped(rows: Sequence[Utterance], count: int) -> Folds:
+class _Validated(dict[str, Split]):
+    """A fold whose validation rows were drawn. The type tells a workspace to keep them."""
+
+
+def grouped(rows: Sequence[Utterance], count: int, copies: Copies = ()) -> Folds:
     """Folds in which every row is tested once, and no speaker, else no recording, is in two parts."""
     # Of two folds, each trains and validates on the other's test part, so that needs two groups.
     needed = 4 if count == 2 else count
@@ -41,20 +58,50 @@ def grouped(rows: Sequence[Utterance], count: int) -> Folds:
             f"{count} grouped folds need at least {needed} {_noun(apart)}, and there are {len(groups)}."
             + (f" Set `folds: {len(groups)}`." if len(groups) >= len(SPLITS) else "")
         )
-    return Folds(_deal(groups, count), apart, f"{count} folds that keep {_noun(apart)} apart")
+    return drawn("grouped", _deal(_with_copies(groups, copies, needed), count), apart)
 
 
-def held_out(rows: Sequence[Utterance]) -> Folds:
+def held_out(rows: Sequence[Utterance], copies: Copies = ()) -> Folds:
     """One split for a corpus that has none: about 70, 10 and 20 per cent of the rows."""
     groups, apart = _enough_groups(rows, len(SPLITS))
-    fold = _deal(groups, min(DEFAULT_FOLDS, len(groups)))[0]
-    return Folds([fold], apart, f"about 70/10/20 per cent, drawn to keep {_noun(apart)} apart")
+    groups = _with_copies(groups, copies, len(SPLITS))
+    return drawn("held-out", _deal(groups, min(DEFAULT_FOLDS, len(groups)))[:1], apart)
 
 
-def with_validation(rows: Sequence[Utterance], parts: Mapping[str, Split]) -> dict[str, Split]:
+def with_validation(
+    rows: Sequence[Utterance], parts: Mapping[str, Split], copies: Copies = ()
+) -> dict[str, Split]:
     """A split of training and test rows, with some of the training speakers moved to validation."""
     groups, _ = _enough_groups([row for row in rows if parts.get(row.id) == "train"], 2)
-    return {**parts, **{row.id: "valid" for row in _validation(sorted(groups, key=_shuffled))}}
+    chosen = _validation(sorted(_with_copies(groups, copies, 2), key=_shuffled))
+    return _Validated({**parts, **{row.id: "valid" for row in chosen}})
+
+
+def drawn(way: Way, folds: list[dict[str, Split]], apart: tuple[Unit, ...]) -> Folds:
+    what = f"{len(folds)} folds that" if way == "grouped" else "about 70/10/20 per cent, drawn to"
+    return Folds(folds, apart, f"{what} keep {_noun(apart)} apart", drawn=way)
+
+
+def described_way(description: str) -> Way | None:
+    """The way of a split of which a store has only the description."""
+    patterns: dict[Way, str] = {
+        "held-out": "^about 70/10/20 per cent",
+        "grouped": r"^\d+ folds that keep",
+        "validation": "validation rows drawn",
+    }
+    return next((way for way, pattern in patterns.items() if re.search(pattern, description)), None)
+
+
+def with_copies_together(rows: Sequence[Utterance], split: Folds, copies: Copies) -> Folds:
+    """A drawn split, drawn again with the knowledge of which rows have the same clip."""
+    if split.way == "grouped":
+        return grouped(rows, len(split.folds), copies)
+    if split.way == "held-out":
+        return held_out(rows, copies)
+    given: list[dict[str, Split]] = [
+        {id_: "train" if part == "valid" else part for id_, part in fold.items()} for fold in split.folds
+    ]
+    return replace(split, folds=[with_validation(rows, fold, copies) for fold in given])
 
 
 def by_pair(rows: Sequence[Utterance], session: Callable[[str], str], whole_sessions: bool) -> Folds:
@@ -82,10 +129,10 @@ def by_pair(rows: Sequence[Utterance], session: Callable[[str], str], whole_sess
 
 def ever_shared(rows: Sequence[Utterance], folds: Sequence[Mapping[str, Split]], unit: Unit) -> list[str]:
     """The speakers or recordings that some fold has in several parts."""
-    return sorted({name for fold in folds for name in _shared(rows, fold, unit)})
+    return sorted({name for fold in folds for name in shared(rows, fold, unit)})
 
 
-def _shared(rows: Sequence[Utterance], fold: Mapping[str, Split], unit: Unit) -> dict[str, list[Split]]:
+def shared(rows: Sequence[Utterance], fold: Mapping[str, Split], unit: Unit) -> dict[str, list[Split]]:
     """The speakers or recordings that are in several parts of a fold, with those parts."""
     parts: dict[str, set[Split]] = defaultdict(set)
     for row in rows:
@@ -102,12 +149,16 @@ def faults(
     for number, fold in enumerate(folds):
         name = f"fold {number}" if len(folds) > 1 else "the split"
         for unit in apart:
-            for who, parts in _shared(rows, fold, unit).items():
+            for who, parts in shared(rows, fold, unit).items():
                 found.append(f"the {unit} '{who}' is in both {parts[0]} and {parts[1]} of {name}.")
         used = {fold.get(row.id) for row in rows}
         if empty := [part for part in SPLITS if part not in used]:
             found.append(f"{name} has no {' or '.join(empty)} rows.")
     return found
+
+
+def known_units(rows: Sequence[Utterance]) -> tuple[Unit, ...]:
+    return tuple(unit for unit in UNITS if any(getattr(row, unit) is not None for row in rows))
 
 
 def _noun(apart: Sequence[Unit]) -> str:
@@ -116,10 +167,10 @@ def _noun(apart: Sequence[Unit]) -> str:
 
 def _groups(rows: Sequence[Utterance], needed: int) -> tuple[list[Group], tuple[Unit, ...]]:
     """Speakers who share a recording stay together, unless that joins most of the corpus into one."""
-    known = tuple(unit for unit in UNITS if any(getattr(row, unit) is not None for row in rows))
-    groups = _joined(rows, known)
+    known = known_units(rows)
+    groups = joined(rows, known)
     if known == UNITS and (len(groups) < needed or max(map(len, groups)) > len(rows) / 2):
-        by_speaker = _joined(rows, known[:1])
+        by_speaker = joined(rows, known[:1])
         if len(by_speaker) > len(groups):
             return by_speaker, known[:1]
     return groups, known
@@ -130,14 +181,32 @@ def _enough_groups(rows: Sequence[Utterance], needed: int) -> tuple[list[Group],
     groups, apart = _groups(rows, needed)
     for weaker in (UNITS[1:], ()):
         if len(groups) < needed:
-            groups, apart = _joined(rows, weaker), weaker
+            groups, apart = joined(rows, weaker), weaker
     if len(groups) < needed:
         raise AffectflowError(f"There are too few rows to split into train, valid and test: {len(rows)}.")
     return groups, apart
 
 
-def _joined(rows: Sequence[Utterance], units: Sequence[Unit]) -> list[Group]:
-    """The sets of rows that are linked through any of `units`."""
+def _with_copies(groups: list[Group], copies: Copies, needed: int) -> list[Group]:
+    """Groups that share a clip become one, unless that leaves too few or joins most of the corpus."""
+    if not copies:
+        return groups
+    rows = [row for group in groups for row in group]
+    merged = joined(rows, (), [*copies, *((group[0].id, row.id) for group in groups for row in group)])
+    lopsided = max(map(len, merged)) > max(len(rows) / 2, *map(len, groups))
+    return groups if lopsided or len(merged) < needed else merged
+
+
+def links(row: Utterance, units: Sequence[Unit]) -> Iterator[tuple[Unit, str]]:
+    """The names through which a row is tied to others."""
+    # A row of an unknown speaker at least stays with the other such rows of its recording.
+    for unit in units if row.speaker is not None or not units else UNITS:
+        if (name := getattr(row, unit)) is not None:
+            yield unit, name
+
+
+def joined(rows: Sequence[Utterance], units: Sequence[Unit], copies: Copies = ()) -> list[Group]:
+    """The sets of rows that are linked through any of `units`, or as copies."""
     parent: dict[tuple[str, str], tuple[str, str]] = {}
 
     def top(key: tuple[str, str]) -> tuple[str, str]:
@@ -147,11 +216,10 @@ def _joined(rows: Sequence[Utterance], units: Sequence[Unit]) -> list[Group]:
         return key
 
     for row in rows:
-        # A row of an unknown speaker at least stays with the other such rows of its recording.
-        links = units if row.speaker is not None or not units else UNITS
-        for unit in links:
-            if (name := getattr(row, unit)) is not None:
-                parent[top(("id", row.id))] = top((unit, name))
+        for link in links(row, units):
+            parent[top(("id", row.id))] = top(link)
+    for first, second in copies:
+        parent[top(("id", first))] = top(("id", second))
     groups: dict[tuple[str, str], Group] = defaultdict(list)
     for row in rows:
         groups[top(("id", row.id))].append(row)
@@ -162,11 +230,15 @@ def _shuffled(group: Group) -> str:
     return value_digest(min(row.id for row in group))
 
 
+def in_dealing_order(groups: Sequence[Group]) -> list[Group]:
+    """Largest first evens the piles. Groups of one size go round by label, which evens the labels."""
+    return sorted(groups, key=lambda g: (-len(g), sorted(r.label for r in g), _shuffled(g)))
+
+
 def _deal(groups: Sequence[Group], count: int) -> list[dict[str, Split]]:
     piles: list[list[Group]] = [[] for _ in range(count)]
     sizes = [0] * count
-    # Largest first evens the piles. Groups of one size go round in order of label, which evens the labels.
-    for group in sorted(groups, key=lambda g: (-len(g), sorted(r.label for r in g), _shuffled(g))):
+    for group in in_dealing_order(groups):
         lightest = sizes.index(min(sizes))
         piles[lightest].append(group)
         sizes[lightest] += len(group)

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from affectflow.errors import AffectflowError
-from affectflow.files import atomic_path
+from affectflow.files import atomic_path, value_digest
 from affectflow.pipeline.corpora.sheet import read_sheet, read_text
 from affectflow.pipeline.corpora.splits import SPLIT_NAMES
 from affectflow.records import Split
@@ -19,6 +19,7 @@ MOSEI_URL = (
     "mmsdk/mmdatasdk/dataset/standard_datasets/CMU_MOSEI/cmu_mosei_std_folds.py"
 )
 MOSEI_SHA256 = "4e13a2f538cf02ab56144eb2a91ca48a4024ce64faaae790ab9ff1c3f399b473"
+MOSEI_PARTS_DIGEST = "0d56ac15d0ec41f244a882f697a2d86d"  # of each video's part, in whatever form of file
 MAX_DOWNLOAD_BYTES = 1 << 20
 TIMEOUT_SECONDS = 30
 
@@ -75,6 +76,12 @@ def read_parts(path: Path, encoding: str | None = None) -> dict[str, Split]:
         if parts.setdefault(video, part) != part:
             raise AffectflowError(f"{path}: the video '{video}' is in both {parts[video]} and {part}.")
     return parts
+
+
+def are_the_sdks(path: Path, parts: Mapping[str, Split]) -> bool:
+    """Whether a file is the SDK's Python file, of any release, or has the SDK's lists in another form."""
+    is_sdk_file = path.suffix.lower() == ".py" and b"standard_test_fold" in path.read_bytes()
+    return is_sdk_file or parts == mosi_parts(parts) or value_digest(parts) == MOSEI_PARTS_DIGEST
 
 
 def _lists(path: Path, text: str) -> Mapping[Split, list[str]]:
