@@ -7,7 +7,7 @@ from typing import Any
 
 from affectflow.errors import AffectflowError
 from affectflow.features.speech_recognition import Whisper
-from affectflow.files import file_stamp, value_digest
+from affectflow.files import file_digest, file_stamp, value_digest
 from affectflow.pipeline.digests import Digests
 from affectflow.pipeline.execution.rows import retry_mark
 from affectflow.pipeline.kept_splits import KeptSplits
@@ -25,10 +25,12 @@ def corpus_fingerprint(workspace: Workspace, name: str) -> dict[str, Any]:
         raise AffectflowError(f"{error}{hint * built}") from None
     kept = KeptSplits(workspace, name, Digests(workspace, name))
     kept.adopt()  # DVC deletes the store's folds before the manifest stage starts.
+    draws, store = kept.files(reader.options), workspace.store(name)
+    written = {*draws, store.manifest, store.folds}  # They lie under a root that is the workspace itself.
     return {
-        "kept": kept.fingerprint(reader.options),
+        "kept": {path.name: file_digest(path) for path in draws},
         "source": source_digest(type(reader).__module__, "affectflow.pipeline.stages.manifest"),
-        "files": value_digest(sorted(_stamps(reader.inputs()))),
+        "files": value_digest(sorted(_stamps(file for file in reader.inputs() if file not in written))),
         "recogniser": workspace.params.recogniser(name)
         and [workspace.params.recogniser(name), retry_mark(workspace.row_cache, Whisper.name)],
     }

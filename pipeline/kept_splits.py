@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import get_args
 
 from affectflow.errors import AffectflowError
-from affectflow.files import file_digest
 from affectflow.pipeline.console import say
 from affectflow.pipeline.corpora import placing, splits
 from affectflow.pipeline.corpora.copies import find_copies, parted
@@ -32,7 +32,7 @@ class KeptSplits:
     def __init__(self, workspace: Workspace, corpus: str, digests: Digests) -> None:
         self._workspace, self._corpus, self._digests = workspace, corpus, digests
         self._folder = workspace.home / FOLDER / corpus
-        self._last = None if self._folder.is_dir() else LastSplit(workspace, corpus)
+        self._last = None if _is_for_draws(self._folder) else LastSplit(workspace, corpus)
         self._unsaved: tuple[Draw, Sequence[Utterance], splits.Folds] | None = None
         self.account: list[str] = []
         """What `settle` did, for the user."""
@@ -46,13 +46,13 @@ class KeptSplits:
                 "To draw anew, delete it and leave its folder."
             )
 
-    def fingerprint(self, options: Reader.Options) -> dict[str, str]:
-        """A hash of each draw that these options could use."""
+    def files(self, options: Reader.Options) -> list[Path]:
+        """The draws that these options could use."""
         if options.split == "grouped":
             paths = [self._path("grouped", options.folds or splits.DEFAULT_FOLDS)]
         else:
             paths = [self._path("held-out", 1), *self._folder.glob("validation*.jsonl")]
-        return {path.name: file_digest(path) for path in paths if path.is_file()}
+        return [path for path in paths if path.is_file()]
 
     def settle(self, rows: Sequence[Utterance], split: splits.Folds) -> splits.Folds:
         """The folds to use, given those that the reader found or drew. No clip is in two of their parts."""
@@ -97,11 +97,13 @@ class KeptSplits:
             added = f"; new rows: {len(rows) - len(found):,}" * (len(found) < len(rows))
             self.account = [f"split kept in {self._shown(path)}{added}"]
         else:
-            if not self._confirmed_by_lock(rows, split) and copies:
+            confirmed = self._confirmed_by_lock(rows, split)
+            if copies and not confirmed:
                 split = splits.with_copies_together(rows, split, copies)
             draw = Draw.of(way, rows, split.folds)
             found = {line.id: line for line in draw.lines}
-            self.account = [f"a new split, which a run keeps in {self._shown(path)}. Commit that file."]
+            what = "the split that dvc.lock records" if confirmed else "a new split"
+            self.account = [f"{what}, which a run keeps in {self._shown(path)}. Commit that file."]
         final = placing.lay(draw, rows, split, found, departed, copies)
         redraw = f"To draw anew, {self._how_to_redraw(path)}. {NEW_SCORES}"
         if broken := placing.broken_promise(draw, rows, final.folds):
@@ -178,3 +180,9 @@ class KeptSplits:
 
     def _shown(self, path: Path) -> str:
         return path.relative_to(self._workspace.home).as_posix()
+
+
+def _is_for_draws(folder: Path) -> bool:
+    """A folder of that name with only the user's own files in it asks for nothing."""
+    names = [path.name for path in folder.glob("[!.]*")]
+    return any(name.startswith(get_args(splits.Way)) for name in names) if names else folder.is_dir()

@@ -22,6 +22,18 @@ from tests.conftest import REPOSITORY
 
 ROWS = spoken_by(range(10))
 WAYS = ["held-out", "grouped", "validation"]
+FOLDED_READER = """
+from dataclasses import replace
+from affectflow.pipeline.corpora import splits
+from affectflow.pipeline.corpora.table import Table
+
+class Folded(Table):
+    def read(self):
+        listing = super().read()
+        rows = listing.utterances
+        given = [{r.id: "test" if int(r.speaker[1:]) % 3 == n else "train" for r in rows} for n in range(3)]
+        return replace(listing, split=splits.Folds([splits.with_validation(rows, f) for f in given], (), ""))
+"""
 
 
 @pytest.fixture
@@ -158,6 +170,10 @@ def test_deleting_the_file_draws_anew_and_losing_the_folder_does_not(bench, tmp_
     edited = changed(ROWS, "s3_0", label=-3)
     shutil.rmtree(bench.folder / "splits")
     assert bench.run(edited) == first
+    shutil.rmtree(bench.folder / "splits")
+    mine = put(bench.kept / "my_lists.txt")
+    assert bench.run() == first
+    mine.unlink()
     before = corpus_fingerprint(bench.workspace, "own")
     (bench.kept / "held-out.jsonl").unlink()
     assert corpus_fingerprint(bench.workspace, "own") == before | {"kept": {}} != before
@@ -189,6 +205,16 @@ def test_a_drawn_split_gives_way_to_the_tables_own_only_when_asked(bench):
     assert bench.run() == own
 
 
+def test_validation_rows_of_several_given_folds_stay_put(bench, monkeypatch):
+    put(bench.folder / "folded.py", FOLDED_READER)
+    monkeypatch.syspath_prepend(bench.folder)
+    set_params(bench.folder, {"corpora.own": {"reader": "folded:Folded", "root": "raw"}})
+    first = bench.run(ROWS)
+    parts = bench.run(spoken_by(range(24)))
+    assert of(parts, ROWS) == first
+    assert [sizes(parts, fold) for fold in range(3)] == [{"train": 56, "valid": 8, "test": 32}] * 3
+
+
 def test_a_renamed_corpus_keeps_its_split(bench):
     first = bench.run(ROWS)
     set_params(bench.folder, {"corpora": {"mine": {"reader": "table", "root": "raw"}}})
@@ -202,6 +228,19 @@ def test_a_users_own_reader_keeps_its_folds(bench, monkeypatch):
     set_params(bench.folder, {"corpora.own": entry})
     first = bench.run(ROWS)
     assert of(bench.run(spoken_by(range(12), each=5)), ROWS) == first
+
+
+def test_a_run_changes_only_the_kept_part_of_the_fingerprint_even_inside_the_root(bench, monkeypatch):
+    monkeypatch.syspath_prepend(REPOSITORY / "examples")
+    set_params(
+        bench.folder, {"corpora.own": {"reader": "own_reader:NamedClips", "root": ".", "suffix": ".wav"}}
+    )
+    bench.write(ROWS)
+    before = corpus_fingerprint(bench.workspace, "own")
+    bench.run()
+    after = corpus_fingerprint(bench.workspace, "own")
+    bench.run()
+    assert corpus_fingerprint(bench.workspace, "own") == after != before == after | {"kept": {}}
 
 
 def test_an_experiments_copy_uses_the_draw_of_the_workspace(bench, tmp_path):
@@ -276,7 +315,7 @@ def test_under_dvc_a_split_outlives_its_folder_and_its_store_and_is_redrawn_on_r
     run(ROWS)
     first, edited = bench.parts(), changed(ROWS, "s3_0", label=-3)
     assert "splits/own/held-out.jsonl" in command(folder, "git", "status", "--porcelain", "-uall")
-    run()
+    run()  # The draw's hash has entered the fingerprint.
     assert stages_run(run()) == {"fingerprint"}
 
     for name in ("splits", "data"):  # DVC's cache is left.
