@@ -7,6 +7,7 @@ from pathlib import Path
 import av
 from av.container import InputContainer
 
+from affectflow import lfs
 from affectflow.errors import MEDIA_ABSENT, MediaError
 from affectflow.records import Media, Problem
 
@@ -29,14 +30,16 @@ def open_media(media: Media | None, *, for_pictures: bool = False) -> Iterator[I
     try:
         # Python reports a fault of the disk or of permissions better than FFmpeg's probing does.
         with path.open("rb") as file:
-            if not (head := file.read(8)):
+            if not (head := file.read(len(lfs.POINTER_START))):
                 raise MediaError("media file is empty")
+            if lfs.is_pointer(head):
+                raise MediaError(f"media file is a Git LFS pointer: {lfs.REMEDY}")
     except (FileNotFoundError, IsADirectoryError):
         if media.digest:  # It was there when it was hashed, so its mount has gone.
             raise
         raise MediaError(MEDIA_ABSENT) from None
     # On opening, FFmpeg decodes some pictures to learn their order and times, which an MP4's index states.
-    skips = head.endswith(b"ftyp") and not for_pictures
+    skips = head[4:8] == b"ftyp" and not for_pictures
     container = None
     try:
         with av.open(
