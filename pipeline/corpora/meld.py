@@ -13,7 +13,7 @@ from affectflow.pipeline.corpora.sentiment import POLARITIES
 from affectflow.pipeline.corpora.sheet import Row, read_sheet
 from affectflow.pipeline.corpora.splits import SPLIT_NAMES, Folds
 from affectflow.pipeline.corpora.tree import VIDEO_SUFFIXES, Shelf, seconds
-from affectflow.records import Media, Problem, Split, Target, Utterance
+from affectflow.records import Media, Problem, ProblemKind, Split, Target, Utterance
 
 PARTS = ("train", "dev", "test")
 FOLDERS = {
@@ -24,6 +24,10 @@ FOLDERS = {
 }
 ALIASES = {"start_time": "starttime", "end_time": "endtime"}
 RECUT_PREFIX = "final_videos_test"
+RECUT_FITS: dict[str, tuple[ProblemKind, str]] = {
+    "plain": ("suspect", f"the {RECUT_PREFIX} clip is nearer to the annotated length, and is not used"),
+    "closest": ("repaired", f"the {RECUT_PREFIX} clip is used, as it is nearer to the annotated length"),
+}
 PART_SIZES: dict[Split, int] = {"train": 9989, "valid": 1109, "test": 2610}
 CLASS_SIZES = {
     "emotion": {
@@ -47,9 +51,9 @@ class Meld(Reader):
 
     class Options(Reader.Options):
         target: Literal["emotion", "sentiment"] = "emotion"
-        test_clips: Literal["closest", "plain"] = "closest"
-        """Some test rows have two clips. `closest` takes the one nearer to the annotated length; `plain`
-        always takes `dia<D>_utt<U>.mp4`, as most papers do."""
+        test_clips: Literal["plain", "closest"] = "plain"
+        """Some test rows have two clips. `plain` always takes `dia<D>_utt<U>.mp4`, as most papers do;
+        `closest` takes the one nearer to the annotated length."""
 
     def read(self) -> Listing:
         clips = Shelf(self.tree, VIDEO_SUFFIXES, _clip_key)
@@ -87,10 +91,11 @@ class Meld(Reader):
         if length is not None and not PLAUSIBLE_SECONDS[0] <= length <= PLAUSIBLE_SECONDS[1]:
             problems.append(Problem("timing", "suspect", f"annotated length is implausible: {length:.2f} s"))
         clip, recut = clips.media(id_), clips.media(id_.replace("_", f"_{RECUT_PREFIX}", 1))
-        if recut and self.options.test_clips == "closest" and _misfit(recut, length) < _misfit(clip, length):
-            clip = recut
-            reason = f"the {RECUT_PREFIX} clip is used, as it is nearer to the annotated length"
-            problems += [Problem(modality, "repaired", reason) for modality in ("audio", "vision")]
+        if recut and _misfit(recut, length) < _misfit(clip, length):
+            clip = recut if self.options.test_clips == "closest" else clip
+            problems += [
+                Problem(stream, *RECUT_FITS[self.options.test_clips]) for stream in ("audio", "vision")
+            ]
         return Utterance(
             id_,
             row.choice(self.options.target, {name: name for name in CLASS_SIZES[self.options.target]}),

@@ -1,5 +1,6 @@
 """Finding a corpus's files by name, however deep the unpacking put them."""
 
+import filecmp
 import os
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -25,14 +26,13 @@ class Tree:
         return [path for path in self.files if path.name.lower().endswith(suffixes)]
 
     def named(self, *names: str) -> Path | None:
-        """The shallowest file that has one of these names, in any case. Two at one depth is an error."""
+        """The shallowest file that has one of these names, in any case. Two that differ are an error."""
         wanted = {name.lower() for name in names}
         found = sorted((p for p in self.files if p.name.lower() in wanted), key=lambda p: len(p.parts))
-        rivals = [path for path in found if len(path.parts) == len(found[0].parts)]
-        if any(path.read_bytes() != found[0].read_bytes() for path in rivals[1:]):
+        if rival := first_different(found):
             raise AffectflowError(
-                f"{self.root} holds both {self.relative(rivals[0])} and {self.relative(rivals[1])}. "
-                "Point the root at the folder of one, or remove the other."
+                f"{self.root} holds both {self.relative(found[0])} and {self.relative(rival)}, which differ. "
+                "Point the root at a folder that holds only the one to read, or rename the other."
             )
         return found[0] if found else None
 
@@ -60,6 +60,11 @@ class Shelf:
     def unmatched(self) -> list[str]:
         unused = (paths[1:] if key in self._asked else paths for key, paths in self._paths.items())
         return [self._tree.relative(path) for paths in unused for path in paths]
+
+
+def first_different(paths: Sequence[Path]) -> Path | None:
+    """The first of these files that is no copy of the first."""
+    return next((path for path in paths[1:] if not filecmp.cmp(paths[0], path, shallow=False)), None)
 
 
 def seconds(media: Media | None) -> float | None:

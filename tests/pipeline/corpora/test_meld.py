@@ -5,7 +5,7 @@ import pytest
 from affectflow.errors import AffectflowError
 from affectflow.pipeline.corpora.inventory import take_inventory
 from tests.builders import corpora
-from tests.builders.corpora import by_id, load, reasons
+from tests.builders.corpora import by_id, load, put, reasons
 
 
 @pytest.fixture
@@ -33,13 +33,26 @@ def test_sentiment_comes_from_its_own_column(root):
     assert load("meld", root, target="sentiment").utterances[0].label == "negative"
 
 
-def test_of_two_test_clips_the_one_of_the_annotated_length_is_taken_unless_told_otherwise(root):
+def test_of_two_test_clips_the_one_that_papers_use_is_taken_unless_told_otherwise(root):
     closest, plain = (
-        by_id(load("meld", root, test_clips=how))["test_dia0_utt2"] for how in ("closest", "plain")
+        by_id(load("meld", root, test_clips=how))["test_dia0_utt2"] for how in ("closest", None)
     )
     assert closest.audio.path.endswith("/final_videos_testdia0_utt2.mp4")
     assert any("final_videos_test" in reason for reason in reasons(closest))
     assert plain.audio.path.endswith("/dia0_utt2.mp4")
+    assert [problem.modality for problem in plain.problems if problem.kind == "suspect"] == [
+        "audio",
+        "vision",
+    ]
+
+
+def test_a_second_csv_that_differs_is_named_at_any_depth(root):
+    table = root / "test_sent_emo.csv"
+    copy = put(root / "old" / table.name, table)
+    assert len(load("meld", root).utterances) == 9
+    put(copy, table.read_bytes().replace(b"surprise", b"fear"))
+    with pytest.raises(AffectflowError, match=r"both test_sent_emo\.csv and old/test_sent_emo\.csv"):
+        load("meld", root)
 
 
 def test_a_lacking_csv_is_named(root):
