@@ -1,5 +1,6 @@
 """Tables as people and spreadsheets save them. Every reader gets its CSV rows from `read_sheet`."""
 
+import codecs
 import csv
 import io
 import json
@@ -12,8 +13,11 @@ from math import isfinite
 from pathlib import Path
 from statistics import median_low
 from typing import TypeVar
+from unicodedata import normalize
 
 from affectflow.errors import AffectflowError
+from affectflow.lfs import refuse_pointer
+from affectflow.pipeline.corpora.remedies import offer
 
 T = TypeVar("T")
 
@@ -26,18 +30,42 @@ THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}")
 CLOCK = re.compile(r"(?:(\d+):)?(\d+):([0-5]?\d(?:[.,]\d*)?)")
 DAMAGED_ID = re.compile(r"#[A-Z/0]+[?!]|#N/A|#{3,}|Err:\d+|=.*|-?\d([.,]\d+)?[eE]\+\d+")
 MINUS_SIGNS = str.maketrans("−–", "--")
+WESTERN_ENCODINGS = ("cp1252", "iso8859-1", "iso8859-15", "mac-roman")
+# How UTF-8 writes accented letters, quotes and dashes. A Western encoding shows them as `Ã¨` and `â€™`.
+UTF8_SIGNS = re.compile(rb"\xc3[\x80-\xbf]|\xe2\x80[\x80-\xbf]")
 
 
 def read_text(path: Path, encoding: str | None = None, errors: str = "strict") -> str:
+    refuse_pointer(path)
     data = path.read_bytes()
+    if encoding and not encoding.startswith("utf"):
+        _refuse_unicode(path, data, encoding)
     try:
         return data.decode(encoding or json.detect_encoding(data), errors).removeprefix("\ufeff")
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
+        western = offer(("If Excel saved it in a Western European language", {"encoding": "cp1252"}))
         raise AffectflowError(
             f"{path}, row {line}: this is not {encoding or 'UTF-8'} text. Save it as 'CSV UTF-8', or "
-            "name its encoding in the corpus's options, such as `encoding: cp1252`."
+            f"name its encoding, such as `encoding: cp1252` or `encoding: gbk`.{'' if encoding else western}"
         ) from None
+
+
+def _refuse_unicode(path: Path, data: bytes, encoding: str) -> None:
+    """A legacy encoding has a letter for nearly every byte, so it would garble Unicode with no error."""
+    lines = {number: line for number, line in enumerate(data.splitlines(), 1) if not line.isascii()}
+    sound = [number for number, line in lines.items() if line.decode("utf-8", "ignore").encode() == line]
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) or (lines and len(sound) == len(lines)):
+        raise AffectflowError(
+            f"{path} is Unicode text, which `encoding: {encoding}` would garble."
+            + offer(("Once all of the corpus's files are saved as UTF-8", {"encoding": None}))
+        )
+    # A line of another script can be valid UTF-8 by chance.
+    if encoding in WESTERN_ENCODINGS and (mixed := [n for n in sound if UTF8_SIGNS.search(lines[n])]):
+        raise AffectflowError(
+            f"{path}, row {mixed[0]}: this row is UTF-8, which `encoding: {encoding}` would garble, and "
+            "other rows are not. Save all of them in one encoding."
+        )
 
 
 def read_lines(path: Path, encoding: str | None = None) -> list[str]:
@@ -111,10 +139,29 @@ class Row:
         return choices[self[column].casefold()]
 
 
+class NoColumnError(AffectflowError):
+    """No line near the top of a table names all of the required columns."""
+
+    def __init__(self, message: str, nearest: Sequence[str] = ()) -> None:
+        super().__init__(message)
+        self.nearest = nearest
+        """The cells of the line that is likeliest to be the header."""
+
+
 class Sheet:
-    def __init__(self, path: Path, columns: Sequence[str]) -> None:
-        self.path, self.columns = path, columns
+    def __init__(self, path: Path, headers: Mapping[str, str]) -> None:
+        self.path, self.columns = path, list(headers)
+        self.headers = headers
+        """Each column's header as it is written."""
         self.rows: list[Row] = []
+
+    def selected(self, columns: Mapping[str, str]) -> "Sheet":
+        """Some of the columns under new names, given as `{new name: present name}`."""
+        sheet = Sheet(self.path, {new: self.headers[old] for new, old in columns.items()})
+        sheet.decimal_marks = self.decimal_marks
+        for row in self.rows:
+            sheet.rows.append(Row(sheet, row.number, {new: row[old] for new, old in columns.items()}))
+        return sheet
 
     @cached_property
     def decimal_marks(self) -> set[str]:
@@ -147,12 +194,15 @@ def read_sheet(
     """
     text = read_text(path, encoding)
     csv.field_size_limit(max(csv.field_size_limit(), len(text)))
-    separator, first, columns = _find_header(path, text, required, aliases or {}, headless)
+    separator, first, headers = _find_header(path, text, required, aliases or {}, headless)
+    width = max(index for index, header in enumerate(headers) if column_name(header)) + 1
+    # A column with no header may still hold the speakers, so it gets a name by which to map or ignore it.
+    headers[:width] = [h if column_name(h) else f"column {n}" for n, h in enumerate(headers[:width], 1)]
+    columns = _names(headers, aliases or {})
     for name in columns:
         if name and columns.count(name) > 1:
             raise AffectflowError(f"{path}, row {first}: there are two columns named '{name}'.")
-    sheet = Sheet(path, [name for name in columns if name])
-    width = max(index for index, name in enumerate(columns) if name) + 1
+    sheet = Sheet(path, dict(zip(columns[:width], headers, strict=False)))
     records = list(_records(path, text, separator, skip=first))
     # A spreadsheet may pad every row with empty cells. In one row alone, they show a stray separator.
     usual = max(len(columns), median_low([len(cells) for _, cells in records if any(cells)] or [0]))
@@ -189,8 +239,8 @@ def _tight(text: str, separator: str) -> int:
 def _find_header(
     path: Path, text: str, required: Sequence[str], aliases: Mapping[str, str], headless: bool
 ) -> tuple[str, int, list[str]]:
-    """The separator, the number of lines before the data, and the column names."""
-    nearest: list[str] = []
+    """The separator, the number of lines before the data, and the headers."""
+    nearest: tuple[int, int, list[str]] = (0, 0, [])
     lines = list(islice(io.StringIO(text, newline=""), MAX_TITLE_ROWS))
     for number, line in enumerate(lines, 1):
         for separator in SEPARATORS:
@@ -198,15 +248,18 @@ def _find_header(
             names = _names(cells, aliases)
             if set(required) <= set(names):
                 _refuse_rows_above(path, lines[:number], separator, [names.index(name) for name in required])
-                return separator, number, names
+                return separator, number, cells
             # Not every number need be sound, or a damaged first row would pass for a title.
             if headless and sum(bool(NUMBER.fullmatch(_numeral(cell))) for cell in cells) > len(required) / 2:
                 return separator, number - 1, list(required)
-            nearest = max(nearest, names, key=lambda found: len(set(found) & set(required)))
+            found = (len(set(names) & set(required)), sum(map(bool, cells)), cells)
+            nearest = max(nearest, found, key=lambda candidate: candidate[:2])
     if headless:
         raise AffectflowError(f"{path} has no rows of the form {', '.join(required)}.")
-    lacking = ", ".join(name for name in required if name not in nearest)
-    raise AffectflowError(f"{path} has no column named {lacking}. Its header needs: {', '.join(required)}.")
+    lacking = ", ".join(name for name in required if name not in _names(nearest[2], aliases))
+    raise NoColumnError(
+        f"{path} has no column named {lacking}. Its header needs: {', '.join(required)}.", nearest[2]
+    )
 
 
 def _cells(line: str, separator: str) -> list[str]:
@@ -244,8 +297,13 @@ def _records(path: Path, text: str, separator: str, skip: int) -> Iterator[tuple
         ) from None
 
 
+def column_name(header: str) -> str:
+    """A header in lower case, with `_` between its words."""
+    return re.sub(r"[\W_]+", "_", normalize("NFKC", header).casefold()).strip("_")
+
+
 def _names(cells: Sequence[str], aliases: Mapping[str, str]) -> list[str]:
-    names = [re.sub(r"[\W_]+", "_", cell.casefold()).strip("_") for cell in cells]
+    names = [column_name(cell) for cell in cells]
     return [name if aliases.get(name) in names else aliases.get(name, name) for name in names]
 
 

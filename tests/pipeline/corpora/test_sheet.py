@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from affectflow.errors import AffectflowError
-from affectflow.pipeline.corpora.sheet import read_sheet
+from affectflow.pipeline.corpora.sheet import read_lines, read_sheet
 from tests.builders.corpora import put
 
 PLAIN = 'id,text,label\n-0a,"Well, café",-1.5\n007,NA,2\n'
@@ -38,6 +38,35 @@ def test_a_legacy_encoding_is_named_and_not_guessed(tmp_path):
     with pytest.raises(AffectflowError, match=r"row 2: this is not UTF-8.*encoding: cp1252"):
         read(tmp_path, PLAIN.encode("cp1252"))
     assert read(tmp_path, PLAIN.encode("cp1252"), encoding="cp1252") == EXPECTED
+
+
+@pytest.mark.parametrize("saved", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("named", ["cp1252", "iso8859-1", "gbk"])
+def test_unicode_is_not_garbled_by_a_legacy_encoding(tmp_path, saved, named):
+    path = put(tmp_path / "t.csv", PLAIN.encode(saved))
+    for reader in (lambda: read_sheet(path, ["id"], encoding=named), lambda: read_lines(path, named)):
+        with pytest.raises(AffectflowError, match=r"(?s)is Unicode text.*\n    encoding: null"):
+            reader()
+
+
+def test_a_row_in_utf8_among_legacy_ones_is_named(tmp_path):
+    with pytest.raises(AffectflowError, match="row 4: this row is UTF-8"):
+        read(tmp_path, PLAIN.encode("cp1252") + "c,très,1\n".encode(), encoding="cp1252")
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [
+        ("plain", "cp1252"),
+        ("NÃO, irmã", "cp1252"),
+        ("Очень", "cp1251"),
+        ("非常好看", "gbk"),
+        ("良い", "iso2022_jp"),
+    ],
+)
+def test_text_that_is_in_the_named_encoding_is_read(tmp_path, text, encoding):
+    content = f'id,text,label\na,"{text}",1\n'.encode(encoding)
+    assert read(tmp_path, content, encoding=encoding) == [("a", text, 1.0)]
 
 
 @pytest.mark.parametrize(
