@@ -9,6 +9,11 @@ corpora:
     target: null
     bounds: [-3.0, 3.0]
     face: largest
+    columns: {}
+    ignore_columns: []
+    split_values: {}
+    time_unit: null
+    shared_clips: false
     max_missing: 0.05
     transcribe: null
 

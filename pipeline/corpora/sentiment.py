@@ -25,23 +25,33 @@ def polarity(score: float) -> int:
     return int(score >= 0) + int(score > 0)
 
 
-def with_target(listing: Listing, target: str) -> Listing:
-    """Turn a listing's scores into classes, if `target` asks for that. The score stays as a column."""
+def with_target(listing: Listing, target: str, advice: str = " Set `target: score`.") -> Listing:
+    """Turn a listing's scores into classes, if `target` asks for that. The score stays as a column.
+
+    `advice` ends the message where the scores are all on one side.
+    """
     if target not in BY_SIGN:
         return listing
     names = BY_SIGN[target]
+    low, high = listing.target.bounds or SCALE
+    # A scale with no negative end, such as 1 to 5, is neutral at its middle.
+    middle = (low + high) / 2 if low >= 0 else 0.0
+    neutral = f"{middle:g}" if middle else "zero"
     rows = [
         replace(
-            row, label=names[polarity(float(row.label))], extras={**row.extras, "score": float(row.label)}
+            row,
+            label=names[polarity(float(row.label) - middle)],
+            extras={**row.extras, "score": float(row.label)},
         )
         for row in listing.utterances
     ]
-    if len({row.label for row in rows}) == 1 < len(rows):
+    found = {row.label for row in rows}
+    if len(rows) > 1 and (lost := [name for name in (names[0], names[-1]) if name not in found]):
         raise AffectflowError(
-            f"`target: {target}` goes by a score's sign, which makes every row {rows[0].label}. "
-            "Where the numbers stand for classes, set `target: classes`."
+            f"`target: {target}` goes by which side of {neutral} a score is on, which makes no row "
+            f"{lost[0]}.{advice}"
         )
-    mapping = f"scores below, at and above zero are {', '.join(names)}"
+    mapping = f"scores below, at and above {neutral} are {', '.join(names)}"
     return replace(
         listing,
         target=Target("sentiment", tuple(dict.fromkeys(names))),

@@ -1,194 +1,150 @@
 """Your own recordings: a folder with a `labels.csv` of `id, media, text, label`.
 
-It may also have the columns `split`, `speaker`, `recording`, `start` and `end`.
+It may also have the columns `split` or `fold`, `speaker`, `recording`, `start`, and `end` or `duration`.
 """
 
 import os
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import starmap
 from pathlib import Path
-from typing import Literal, Self
 from unicodedata import normalize
 
-from pydantic import field_validator, model_validator
-
 from affectflow.errors import AffectflowError
-from affectflow.pipeline.corpora import splits
+from affectflow.pipeline.corpora import splits, table_parts
+from affectflow.pipeline.corpora.given_folds import given_folds
 from affectflow.pipeline.corpora.reader import Listing, Reader
-from affectflow.pipeline.corpora.sentiment import with_target
-from affectflow.pipeline.corpora.sheet import Row, Sheet, read_sheet
-from affectflow.pipeline.corpora.tree import AUDIO_SUFFIXES, VIDEO_SUFFIXES, Tree
-from affectflow.records import Media, Target, Utterance
+from affectflow.pipeline.corpora.remedies import offer
+from affectflow.pipeline.corpora.sentiment import BY_SIGN, with_target
+from affectflow.pipeline.corpora.sheet import Row, Sheet
+from affectflow.pipeline.corpora.table_cells import given, one_spelling
+from affectflow.pipeline.corpora.table_columns import TableColumns, read_columns
+from affectflow.pipeline.corpora.table_labels import read_labels, sign_advice
+from affectflow.pipeline.corpora.table_options import COLUMNS, TableOptions
+from affectflow.pipeline.corpora.table_spans import read_clips, refuse_shared_files
+from affectflow.pipeline.corpora.table_unread import refuse_unread
+from affectflow.pipeline.corpora.tree import AUDIO_SUFFIXES, VIDEO_SUFFIXES, Tree, first_different
+from affectflow.records import SPLITS, Media, Problem, Split, Utterance
 
 NAMES = ("labels.csv", "labels.tsv", "labels.txt")
-COLUMNS = ("id", "media", "text", "label", "split", "speaker", "recording", "start", "end")
-ALIASES = {
-    **dict.fromkeys(("file", "filename", "file_name", "path"), "media"),
-    **dict.fromkeys(("transcript", "transcription"), "text"),
-    **dict.fromkeys(
-        ("speaker_id", "speakerid", "speaker_name", "participant", "subject", "actor"), "speaker"
-    ),
-    **dict.fromkeys(("start_time", "start_s"), "start"),
-    **dict.fromkeys(("end_time", "end_s"), "end"),
-}
-# How spreadsheets, R and pandas write an empty cell. A transcript that reads so is still a transcript.
-BLANKS = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "-", "?"})
 FIRST_NAMES = ("Na", "Nan")
+IN_NO_PART = Problem("label", "suspect", "row is in no part of the split, as `split_values` asks")
 
 
 class Table(Reader):
     expects = "a folder with a labels.csv of id, media, text, label"
 
-    class Options(Reader.Options):
-        target: Literal["score", "classes", "binary", "three_class"] | None = None
-        """Unless set, labels that are all numbers are scores, and others are classes."""
-        bounds: tuple[float, float] | None = None
-        """The scale of a score, such as [-3, 3]. A label outside it is an error."""
-        face: Literal["largest", "speaker"] = "largest"
-        """Whose face to follow where a picture shows several."""
-
-        @field_validator("bounds")
-        @classmethod
-        def _ascending(cls, bounds: tuple[float, float]) -> tuple[float, float]:
-            if bounds[0] >= bounds[1]:
-                raise ValueError("give the lowest score, then the highest.")
-            return bounds
-
-        @model_validator(mode="after")
-        def _bounds_are_of_scores(self) -> Self:
-            if self.bounds and self.target == "classes":
-                raise ValueError("classes have no scale. Remove `bounds`, or `target: classes`.")
-            return self
+    class Options(TableOptions):
+        pass
 
     def inputs(self) -> Iterable[Path]:
-        sheet = self._sheet()
-        media = dict.fromkeys(_media_path(row) for row in sheet.rows)
-        return [sheet.path, *(path for path in media if path and _exists(path))]
+        sheet = read_columns(self._path(), self.options).ours
+        files = dict.fromkeys(map(_file, sheet.rows))
+        return [sheet.path, *(Path(file) for file in files if _exists(file))]
 
     def read(self) -> Listing:
-        sheet = self._sheet()
-        rows = sheet.keyed(row.identifier("id") for row in sheet.rows)
-        target, labels = self._labels(sheet.rows)
-        speakers = _one_spelling([row["speaker"] for row in sheet.rows])
-        paths = [_media_path(row) for row in sheet.rows]
-        cells = zip(rows, sheet.rows, labels, speakers, paths, strict=True)
-        utterances = list(starmap(self._utterance, cells))
-        notes = {"layout": f"a table, {sheet.path.name}"}
-        if unused := [name for name in sheet.columns if name not in COLUMNS]:
-            notes["unused columns"] = ", ".join(unused)
-        split = _own_split(sheet, utterances) if self.options.split == "standard" else None
-        listing = Listing(
-            target, utterances, split, notes, unmatched=_unmatched(sheet.path.parent, set(paths))
-        )
-        return with_target(listing, self.options.target)
+        columns = read_columns(self._path(), self.options)
+        sheet = columns.ours
+        ids = sheet.keyed(row.identifier("id") for row in sheet.rows)
+        target, labels = read_labels(sheet, self.options)
+        column = table_parts.split_column(sheet, self.options)
+        parts: Sequence[str] = []
+        if column:
+            parts = (table_parts.read_parts if column == "split" else table_parts.read_folds)(
+                sheet, self.options
+            )
+        files = list(map(_file, sheet.rows))
+        refuse_unread(columns, files, self.options, draws_rows=column != "split" or "valid" not in parts)
+        clips = read_clips(sheet, files, self.options)
+        if column:
+            table_parts.refuse_clip_in_two_parts(sheet, column, clips, parts, self.options)
+        refuse_shared_files(sheet, clips, self.options)
 
-    def _sheet(self) -> Sheet:
-        found = [self.root] if self.root.is_file() else sorted(self.root.iterdir())
-        tables = [path for path in found if path == self.root or path.name.lower() in NAMES]
+        speakers = one_spelling([row["speaker"] for row in sheet.rows])
+        rows = list(starmap(self._utterance, zip(ids, sheet.rows, labels, speakers, clips, strict=True)))
+        split = None
+        if column == "fold":
+            split = given_folds(rows, parts, f"the {sheet.headers[column]} column")
+        elif column:
+            split = _own_split(sheet, rows, parts)
+            rows = [r if r.id in split.folds[0] else replace(r, problems=(IN_NO_PART,)) for r in rows]
+        listing = Listing(
+            target, rows, split, _notes(columns), unmatched=_unmatched(sheet.path.parent, files)
+        )
+        if self.options.target not in BY_SIGN:
+            return listing
+        return with_target(listing, self.options.target, sign_advice(labels, self.options))
+
+    def _path(self) -> Path:
+        if self.root.is_file():
+            return self.root
+        tables = sorted(path for path in self.root.iterdir() if path.name.lower() in NAMES and path.is_file())
         if not tables:
             raise self.wrong_root(NAMES[0])
-        sheet = read_sheet(tables[0], ["id", "label"], aliases=ALIASES, encoding=self.options.encoding)
-        others = [name for name in sheet.columns if name not in COLUMNS]
-        for name in ("media", "text"):
-            if others and name not in sheet.columns:
-                raise AffectflowError(
-                    f"{sheet.path} has no column named {name}. If it is one of {', '.join(others)}, "
-                    "rename that; if not, add an empty one."
-                )
-        return sheet
+        if first_different(tables):
+            choices = (
+                (f"To read {t.name}", {"root": (self.options.root / t.name).as_posix()}) for t in tables
+            )
+            names = " and ".join(table.name for table in tables)
+            raise AffectflowError(f"{self.root} holds {names}, which differ.{offer(*choices)}")
+        return tables[0]
 
-    def _labels(self, rows: Sequence[Row]) -> tuple[Target, Sequence[float | str]]:
-        for row in rows:
-            if row["label"].casefold() in BLANKS:
-                raise row.error(f"label is '{row['label']}', and every row needs one.")
-        if self.options.target != "classes":
-            numeric = [
-                row for row in rows if row.is_number("label") or not any(map(str.isalpha, row["label"]))
-            ]
-            if self.options.target or self.options.bounds or len(numeric) > len(rows) / 2:
-                scores = [row.value("label", self.options.bounds) for row in rows]
-                return Target("score", bounds=self.options.bounds), scores
-            if odd := next((row for row in rows if row.is_number("label")), None):
-                raise odd.error(
-                    f"label is the number {odd['label']}, and others are names. "
-                    "If it is a class too, set `target: classes`."
-                )
-        labels = _one_spelling([row["label"] for row in rows])
-        if len(set(labels)) < 2:
-            raise rows[0].error(f"every row has the label '{labels[0]}', so there is nothing to learn.")
-        return Target("class", tuple(sorted(set(labels)))), labels
-
-    def _utterance(
-        self, id_: str, row: Row, label: float | str, speaker: str, path: Path | None
-    ) -> Utterance:
-        start = row.seconds("start") if _given(row["start"]) else 0.0
-        end = row.seconds("end") if _given(row["end"]) else None
-        if start < 0:
-            raise row.error(f"start is {row['start']}, which is before the recording begins.")
-        if end is not None and end <= start:
-            raise row.error(f"end ({row['end']}) is not after start ({row['start'] or 0}).")
-        audio = Media(str(path), start, end) if path and _exists(path) else None
-        own_file = Path(os.path.relpath(path, row.sheet.path.parent)).as_posix() if path else None
+    def _utterance(self, id_: str, row: Row, label: float | str, speaker: str, clip: Media) -> Utterance:
+        audio = clip if _exists(clip.path) else None
+        own_file = Path(os.path.relpath(clip.path, row.sheet.path.parent)).as_posix() if clip.path else None
         return Utterance(
             id_,
             label,
             " ".join(row["text"].split()),
             row["text"],
-            speaker=speaker if _given(speaker) or speaker in FIRST_NAMES else None,
-            recording=row["recording"] if _given(row["recording"]) else own_file,
+            speaker=speaker if given(speaker) or speaker in FIRST_NAMES else None,
+            recording=row["recording"] if given(row["recording"]) else own_file,
             audio=audio,
             video=audio and replace(audio, face=self.options.face),
         )
 
 
-def _given(cell: str) -> bool:
-    return cell.casefold() not in BLANKS
-
-
-def _exists(path: str | Path) -> bool:
+def _exists(path: str) -> bool:
     # Unlike Path.is_file, this does not raise on a name that is too long.
     return os.path.isfile(path)  # noqa: PTH113
 
 
-def _media_path(row: Row) -> Path | None:
-    if not _given(row["media"]):
-        return None
+def _file(row: Row) -> str:
+    """The path of a row's media, or nothing if it names none."""
+    if not given(row["media"]):
+        return ""
     written = os.path.expanduser(row["media"].replace("\\", "/"))  # noqa: PTH111
     path = os.path.normpath(row.sheet.path.parent / written)
     # macOS writes an accent apart from its letter, and takes either form; Linux takes only the file's own.
     forms = () if path.isascii() else (path, normalize("NFC", path), normalize("NFD", path))
-    return Path(next(filter(_exists, forms), path))
+    return next(filter(_exists, forms), path)
 
 
-def _one_spelling(names: Sequence[str]) -> list[str]:
-    """Names that differ only in case, spacing, Unicode form or a final stop are spelt the commonest way."""
-    keys = {name: " ".join(normalize("NFKC", name).casefold().rstrip(".").split()) for name in set(names)}
-    usual: dict[str, str] = {}
-    for name, _ in Counter(names).most_common():
-        usual.setdefault(keys[name], name)
-    return [usual[keys[name]] for name in names]
-
-
-def _own_split(sheet: Sheet, rows: Sequence[Utterance]) -> splits.Folds | None:
-    # The column may be called `mode` or `set`, and drawing a new split over it would go unnoticed.
-    named = (
-        name
-        for name in sheet.columns
-        if name not in COLUMNS and all(row[name].casefold() in splits.SPLIT_NAMES for row in sheet.rows)
-    )
-    column = "split" if any(row["split"] for row in sheet.rows) else next(named, None)
-    if column is None:
-        return None
-    fold = {u.id: row.choice(column, splits.SPLIT_NAMES) for u, row in zip(rows, sheet.rows, strict=True)}
-    description = f"from the {column} column"
+def _own_split(sheet: Sheet, rows: Sequence[Utterance], parts: Sequence[str]) -> splits.Folds:
+    named: dict[str, Split] = {part: part for part in SPLITS}
+    fold = {row.id: named[part] for row, part in zip(rows, parts, strict=True) if part in named}
+    description = f"from the {sheet.headers['split']} column"
+    readings = {row["split"].casefold(): part for row, part in zip(sheet.rows, parts, strict=True)}
+    if odd := [f"'{cell}' as {part}" for cell, part in readings.items() if cell not in splits.SPLIT_NAMES]:
+        description += f", reading {', '.join(odd)}"
     if set(fold.values()) == {"train", "test"}:
         fold = splits.with_validation(rows, fold)
         description += ", with validation rows drawn from the training part"
     return splits.Folds([fold], (), description)
 
 
-def _unmatched(folder: Path, named: set[Path | None]) -> list[str]:
-    tree = Tree(folder)
-    return [tree.relative(p) for p in tree.with_suffix(*VIDEO_SUFFIXES, *AUDIO_SUFFIXES) if p not in named]
+def _notes(columns: TableColumns) -> dict[str, str]:
+    headers = columns.ours.headers
+    renamed = [ours for ours in COLUMNS if ours in headers and headers[ours].casefold() != ours]
+    notes = {
+        "layout": f"a table, {columns.ours.path.name}",
+        "columns": ", ".join(f"{ours} from {headers[ours]}" for ours in renamed),
+        "unused columns": ", ".join([*columns.unread.headers.values(), *columns.ignored]),
+    }
+    return {topic: note for topic, note in notes.items() if note}
+
+
+def _unmatched(folder: Path, files: Iterable[str]) -> list[str]:
+    tree, named = Tree(folder), set(files)
+    media = tree.with_suffix(*VIDEO_SUFFIXES, *AUDIO_SUFFIXES)
+    return [tree.relative(path) for path in media if str(path) not in named]
