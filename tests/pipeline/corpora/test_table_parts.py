@@ -3,9 +3,13 @@
 import csv
 from collections import Counter
 
+import numpy as np
 import pytest
 
-from tests.builders.corpora import load, reasons
+from affectflow.pipeline.stages import manifest
+from affectflow.pipeline.workspace import Workspace
+from affectflow.store.tables import read_folds
+from tests.builders.corpora import load, put_wav, reasons
 from tests.builders.tables import ROWS, User, in_parts, parts_of, write_table
 
 MEANT = [in_parts("train", "valid", "test")(n) for n in ROWS]
@@ -84,6 +88,15 @@ def test_each_value_of_a_fold_column_is_tested_in_turn_and_other_speakers_valida
     assert [len(valid[k] & test[(k + 1) % 3]) for k in range(3)] == [1] * 3
     write_table(tmp_path, label=lambda n: "abc"[n * n % 3], **columns)
     assert load("table", tmp_path).folds == corpus.folds
+
+
+def test_a_workspace_keeps_the_rotation_though_a_speaker_has_one_clip_twice(tmp_path):
+    write_table(tmp_path, speaker=lambda n: f"p{n // 3}", fold=lambda n: n // 6)
+    for n in ROWS:
+        put_wav(tmp_path / f"r{n}.wav", np.full(800, (n or 1) / 64))
+    rotating, workspace = User(tmp_path).load().folds, Workspace(tmp_path, tmp_path)
+    manifest.run(workspace, "demo")
+    assert read_folds(workspace.store("demo").folds) == rotating
 
 
 def test_validation_speakers_rotate_where_every_speaker_is_in_every_fold(tmp_path):
