@@ -1,8 +1,8 @@
 """Where torch computes, and in what precision. Neither is a tracked parameter."""
 
 import os
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 import torch
@@ -50,9 +50,32 @@ class _OneDnnLinear(TorchFunctionMode):
         return func(*args, **kwargs or {})
 
 
+def full_float32(device: torch.device) -> AbstractContextManager[Any]:
+    """By default, cuDNN computes float32 convolutions and LSTMs in TF32, with a 10-bit mantissa."""
+    if device.type != "cuda":
+        return nullcontext()
+    cudnn = torch.backends.cudnn
+    return cudnn.flags(enabled=cudnn.enabled, deterministic=cudnn.deterministic, allow_tf32=False)
+
+
+@contextmanager
+def deterministic_kernels(device: torch.device) -> Iterator[None]:
+    """Have a GPU give the same result every time, or refuse the operation that cannot."""
+    if device.type != "cuda":
+        yield
+        return
+    was_on = torch.are_deterministic_algorithms_enabled()
+    only_warned = torch.is_deterministic_algorithms_warn_only_enabled()
+    os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
+    # With `warn_only`, attention's backward pass keeps its non-deterministic kernel.
+    torch.use_deterministic_algorithms(True)
+    try:
+        yield
+    finally:
+        torch.use_deterministic_algorithms(was_on, warn_only=only_warned)
+
+
 def fast_float32(device: torch.device) -> AbstractContextManager[Any]:
     """Wraps a large model's forward pass: the quickest way that keeps full precision."""
-    if device.type == "cuda":  # By default cuDNN convolves float32 with a 10-bit mantissa.
-        return torch.backends.cudnn.flags(enabled=True, allow_tf32=False)
     has_both = torch.backends.mkl.is_available() and torch.backends.mkldnn.is_available()
-    return _OneDnnLinear() if device.type == "cpu" and has_both else nullcontext()
+    return _OneDnnLinear() if device.type == "cpu" and has_both else full_float32(device)

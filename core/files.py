@@ -9,6 +9,8 @@ from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
+from affectflow.errors import AffectflowError
+
 DIGEST_LENGTH = 32  # hexadecimal digits
 PARTIAL_SUFFIX = ".partial"
 
@@ -23,6 +25,19 @@ def atomic_path(path: Path) -> Iterator[Path]:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+@contextmanager
+def writing(folder: Path, *errors: type[Exception]) -> Iterator[None]:
+    """Name the folder when the block cannot write. `errors` are a library's own for a failed write."""
+    caught: tuple[type[Exception], ...] = (OSError, *errors)
+    try:
+        yield
+    except caught as error:
+        raise AffectflowError(
+            f"Cannot write into {folder}: {getattr(error, 'strerror', None) or error}.\n"
+            "See that its disk has room and may be written to, then run again."
+        ) from None
 
 
 def file_digest(path: str | os.PathLike[str]) -> str:

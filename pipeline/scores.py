@@ -14,6 +14,15 @@ def score_table(workspace: Workspace) -> tuple[list[str], list[list[str]]]:
     return ["corpus", "method", *names], rows
 
 
+def show_cautions(workspace: Workspace) -> None:
+    from affectflow.training.results import CAUTION, read_summary
+
+    found = (read_summary(workspace.results(*run)).named_cautions(*run) for run in workspace.runs())
+    for caution in dict.fromkeys(caution for cautions in found for caution in cautions):
+        say(f"{CAUTION} {caution}")
+
+
 def show_results(workspace: Workspace) -> None:
     show_table(*score_table(workspace))
+    show_cautions(workspace)
     say(f"Report: {workspace.report / 'index.html'}")

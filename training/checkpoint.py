@@ -1,6 +1,7 @@
 """A trained model on disk: `model.safetensors` and `model.json`. Loading one runs none of its content."""
 
 import json
+import shutil
 from collections.abc import Collection
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 
 from affectflow.errors import AffectflowError
+from affectflow.files import writing
 from affectflow.options import parse_options
 from affectflow.store.info import StoreInfo
 from affectflow.training.method import Method
@@ -18,7 +20,7 @@ from affectflow.training.registry import METHODS
 from affectflow.training.settings import TrainSettings
 from affectflow.training.spec import Spec
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 WEIGHTS_FILE = "model.safetensors"
 CARD_FILE = "model.json"
 
@@ -40,11 +42,14 @@ class Card(BaseModel):
 
 
 def save(folder: Path, card: Card, model: Method) -> None:
-    folder.mkdir(parents=True, exist_ok=True)
     # The copies part tensors that share memory, which safetensors refuses.
     weights = {name: value.to("cpu", copy=True).contiguous() for name, value in model.state_dict().items()}
-    save_file(weights, folder / WEIGHTS_FILE)
-    (folder / CARD_FILE).write_text(card.model_dump_json(indent=1), encoding="utf-8")
+    with writing(folder, SafetensorError):
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / CARD_FILE).write_text(card.model_dump_json(indent=1), encoding="utf-8")
+        save_file(weights, folder / WEIGHTS_FILE)
+        # safetensors writes through a temporary file that only its owner may read, whatever the umask.
+        shutil.copymode(folder / CARD_FILE, folder / WEIGHTS_FILE)
 
 
 def read_card(folder: Path) -> Card:

@@ -1,6 +1,6 @@
 """From a store to batches. Streams are read by offsets, and only a batch is ever padded."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Literal
 
 import numpy as np
@@ -73,8 +73,10 @@ class Source:
         rate: Literal["words", "frames"],
         text_model: TextSource | None,
         device: torch.device,
+        modalities: Sequence[Modality] | None = None,
     ) -> None:
-        self.modalities, self.device = tuple(store.info.streams), device
+        """`modalities` names the streams to read, where that is not all of them."""
+        self.modalities, self.device = tuple(modalities or store.info.streams), device
         self.widths: dict[Modality, int] = {}
         self.tokens: TokenTable | None = None
         self._with_text: dict[Modality, _Table] = {}
@@ -119,11 +121,13 @@ class Source:
             for chunk in np.split(rows[places], range(ROWS_PER_CHUNK, len(places), ROWS_PER_CHUNK)):
                 owners, steps = table.steps(chunk)
                 values = table.read(chunk[owners], steps).double()
-                sums[number] = torch.stack([values.sum(0), values.square_().sum(0)]) + sums.get(number, 0)
+                # One of a modality's two tables may be on the GPU while the other was too large for it.
+                moments = torch.stack([values.sum(0), values.square_().sum(0)]).cpu()
+                sums[number] = moments + sums.get(number, 0)
                 counts[number] += len(steps)
         normalisers = {}
         for number, total in sums.items():
-            mean, square = total.cpu().numpy() / counts[number]
+            mean, square = total.numpy() / counts[number]
             deviation = np.sqrt(np.maximum(square - mean**2, 0))
             varies = deviation > CONSTANT_BELOW * np.maximum(np.abs(mean), CONSTANT_BELOW)
             normalisers[self.modalities[number]] = Normaliser(

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from affectflow.device import full_float32
 from affectflow.errors import AffectflowError
 from affectflow.training.batch import Batch, Flags
 from affectflow.training.data import Feed
@@ -14,6 +15,7 @@ from affectflow.training.method import Method
 from affectflow.training.protocols import Condition
 
 Outputs = NDArray[np.float32]
+DIVERGED_ABOVE = 1000.0  # mean size of the outputs, where labels are within ±3 and logits seldom pass 30
 
 
 @torch.inference_mode()
@@ -39,7 +41,8 @@ def run_subsets(
             whole = feed.batch(places, needed, erasure)
             for number in numbers:
                 if (shows := whole.present.cpu().numpy()[:, keeps[number]].any(1)).any():
-                    results = (forward or model)(whole.only(keeps[number]))
+                    with full_float32(feed.source.device):
+                        results = (forward or model)(whole.only(keeps[number]))
                     outputs[number, places[shows]] = results.cpu().numpy()[shows]
     if not np.isfinite(outputs).all():
         raise AffectflowError(
@@ -55,9 +58,16 @@ def run_conditions(model: Method, feed: Feed, conditions: Sequence[Condition]) -
     """
     keeps = subsets(len(feed.source.modalities))
     table = run_subsets(model, feed, keeps)
-    return [
+    outputs = [
         run_subsets(model, feed, keeps[-1:], condition.erasure)[0]
         if condition.erasure and condition.rate
         else table[subset_numbers(condition.keep), np.arange(len(feed))]
         for condition in conditions
     ]
+    for condition, values in zip(conditions, outputs, strict=True):
+        if (size := np.abs(values).mean(dtype=float)) > DIVERGED_ABOVE:
+            raise AffectflowError(
+                f"Training diverged: under '{condition.name}' the model's outputs average {size:.2g} in "
+                "size, where about 1 is usual. Lower its learning rate, or check the features."
+            )
+    return outputs

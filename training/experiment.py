@@ -17,6 +17,7 @@ from affectflow.records import Split
 from affectflow.store.reader import Store
 from affectflow.training import checkpoint
 from affectflow.training.batch import Flags, Rows
+from affectflow.training.coverage import Coverage
 from affectflow.training.data import Feed, Source
 from affectflow.training.evaluate import run_conditions
 from affectflow.training.loop import Part, fit
@@ -24,6 +25,7 @@ from affectflow.training.method import Method
 from affectflow.training.precision import reduced_precision
 from affectflow.training.progress import Reporter
 from affectflow.training.protocols import RandomProtocols, fixed_conditions
+from affectflow.training.rates import Rated, parse_condition, repeats
 from affectflow.training.registry import METHODS
 from affectflow.training.settings import TrainSettings
 from affectflow.training.spec import LabelCoding, Spec, TextSource
@@ -41,13 +43,20 @@ class Experiment:
             self.options = self.options.for_damaged_rows()
         self.device = pick_device()
         self.reduced = settings.precision == "auto" and has_fast_bfloat16(self.device)
-        self.text_model = TextSource.of(store.info) if self.method.fine_tunes(self.options) else None
+        self.coverage = Coverage(store, settings.streams)
+        fine_tunes = "text" in self.coverage.trained and self.method.fine_tunes(self.options)
+        self.text_model = TextSource.of(store.info) if fine_tunes else None
         self.prepared = self.method.prepare(self.options, store.info)
         self._labels = store.column("label")
 
     @cached_property
     def source(self) -> Source:
-        return Source(self.store, self.settings.streams, self.text_model, self.device)
+        return Source(self.store, self.settings.streams, self.text_model, self.device, self.coverage.trained)
+
+    @cached_property
+    def repeats(self) -> dict[Rated, Rated]:
+        """The rates that are not scored, each with the one that it would repeat."""
+        return repeats(self.settings.rated_conditions(), self.coverage.test_rows())
 
     def set_up(self, seed: int, fold: int) -> tuple[Method, Part, Part]:
         """An untrained model, with its training and validation rows."""
@@ -61,6 +70,11 @@ class Experiment:
             vocabulary=self.source.tokens.vocabulary(train_rows) if self.source.tokens else (),
             prepared=self.prepared,
         )
+        if unseen := [modality for modality in spec.modalities if modality not in spec.normalisers]:
+            raise AffectflowError(
+                f"With seed {seed}, no training row of fold {fold} is left with {unseen[0]}. "
+                f"Lower the rate of train.train_under, or set streams.{unseen[0]} to none."
+            )
         train, valid = (
             Part(
                 Feed(self.source, rows, spec.normalisers, keep),
@@ -105,9 +119,8 @@ class Experiment:
         present = self.present(rows)
         keep = np.ones_like(present)
         if self.settings.train_under:
-            protocol, _, rate = self.settings.train_under.partition("@")
             protocols = RandomProtocols(seed, self._ids_of(rows), self.source.modalities, present)
-            keep = protocols.condition(protocol, float(rate)).keep
+            keep = protocols.condition(*parse_condition(self.settings.train_under)).keep
         usable = present.any(1)
         if not usable.any():
             raise AffectflowError(f"No {split} row of fold {fold} has any modality. See problems.parquet.")
@@ -115,14 +128,14 @@ class Experiment:
 
     def _test(self, model: Method, seed: int, fold: int) -> pd.DataFrame:
         rows, modalities = self.store.rows("test", fold), self.source.modalities
-        feed, ids, truth = (
-            Feed(self.source, rows, model.spec.normalisers),
-            self._ids_of(rows),
-            self._labels_of(rows),
-        )
+        ids, truth = self._ids_of(rows), self._labels_of(rows)
+        absent = [modality for modality in modalities if modality not in self.coverage.tested]
+        allowed = np.tile([modality not in absent for modality in modalities], (len(rows), 1))
+        feed = Feed(self.source, rows, model.spec.normalisers, allowed)
         protocols = RandomProtocols(seed, ids, modalities, feed.available)
-        conditions = fixed_conditions(modalities, len(rows))
-        conditions += [protocols.condition(*rated) for rated in self.settings.rated_conditions()]
+        rated = sorted(set(self.settings.rated_conditions()) - self.repeats.keys())
+        conditions = fixed_conditions(modalities, len(rows), absent)
+        conditions += [protocols.condition(protocol, rate) for protocol, rate in rated]
         return pd.concat(
             pd.DataFrame(
                 {

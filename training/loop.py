@@ -154,9 +154,11 @@ def make_lesson(
 def _validate(model: Method, phase: Phase, valid: Part) -> tuple[str, float, tuple[float, float]]:
     """The criterion's name and value, and a rank in which lower is better and the loss breaks ties."""
     keeps = subsets(len(model.spec.modalities))
+    keeps = keeps[(keeps <= valid.feed.available.any(0)).all(1)]
     # Judged on complete rows alone, training with modality dropout would stop before it had paid off.
     drops = model.options.modality_dropout and not phase.trains_teacher
-    keeps = {"complete": keeps if drops else keeps[-1:], "incomplete": keeps[:-1], "all": keeps}[
+    incomplete = keeps[:-1] if len(keeps) > 1 else keeps
+    keeps = {"complete": keeps if drops else keeps[-1:], "incomplete": incomplete, "all": keeps}[
         phase.validate_on
     ]
     outputs = np.concatenate(run_subsets(model, valid.feed, keeps, forward=phase.forward))

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from affectflow.training.batch import Flags, Rows
+from affectflow.training.rates import damaged_count
 
 Draws = NDArray[np.float64]
 Keys = NDArray[np.uint64]
@@ -55,7 +56,7 @@ def choose_subsets(available: Flags, draws: Draws, losing: Sequence[int]) -> Fla
 def damage_rows(available: Flags, rate: float, draws: Draws, variant: Literal["single", "multiple"]) -> Flags:
     """P2: round(rate × rows) rows lose something, if so many have two modalities. Draws: [rows, 2]."""
     candidates = np.flatnonzero(available.sum(1) > 1)
-    chosen = candidates[np.argsort(draws[candidates, 0])[: round(rate * len(available))]]
+    chosen = candidates[np.argsort(draws[candidates, 0])[: damaged_count(available, rate)]]
     shown = available.copy()
     losing = [1] if variant == "single" else range(1, available.shape[1])
     shown[chosen] = choose_subsets(available[chosen], draws[chosen, 1], losing)

@@ -135,6 +135,8 @@ class Method(nn.Module):
     """Whether a row's streams must have the same steps."""
     steps_per_pass: ClassVar[int] = 32_768
     """Batches with more steps than this, padding included, are computed in parts, to bound memory."""
+    deterministic: ClassVar[bool] = True
+    """False for a method that needs an operation for which a GPU has no deterministic kernel."""
 
     def __init__(self, options: Any, spec: Spec) -> None:
         super().__init__()

@@ -7,7 +7,7 @@ from affectflow.training.experiment import Experiment
 
 def result_notes(experiment: Experiment) -> dict[str, str]:
     store, settings = experiment.store, experiment.settings
-    modalities = list(store.info.streams)
+    modalities = list(experiment.coverage.trained)
     notes = {
         "models": "One model per seed and fold serves all conditions.",
         "precision": f"Trained on {experiment.device.type} "
@@ -23,7 +23,10 @@ def result_notes(experiment: Experiment) -> dict[str, str]:
             f"Training and validation rows were damaged by {settings.train_under}, a teacher's too."
         )
     if experiment.text_model:
-        notes["text"] = f"{experiment.text_model.model} was fine-tuned."
+        layer = experiment.text_model.layer
+        notes["text"] = (
+            f"{experiment.text_model.model} was fine-tuned{f' up to layer {layer}' * (layer != -1)}."
+        )
     elif "text" in modalities and experiment.method.fine_tunes(experiment.options):
         notes["text"] = (
             "The text stream comes from no model, so its stored vectors were used in place of a text model."
@@ -46,11 +49,9 @@ def result_notes(experiment: Experiment) -> dict[str, str]:
             f"{empty} of {len(store)} rows have no modality. They are left out of training and validation, "
             "and as test rows get the training rows' median score or commonest class."
         )
-    for fold in range(len(store.folds)):
-        for modality, seen in zip(modalities, present[store.rows("train", fold)].T, strict=True):
-            if not seen.any():
-                notes.setdefault(
-                    f"no_{modality}",
-                    f"No training row of fold {fold} has {modality}, so its model ignores it.",
-                )
+    same: dict[str, list[str]] = {}
+    for (protocol, rate), (_, scored) in experiment.repeats.items():
+        same.setdefault(protocol, []).append(f"{rate:g} is {scored:g}")
+    for protocol, pairs in same.items():
+        notes[protocol] = f"Rates that are one condition on these rows are scored once: {', '.join(pairs)}."
     return notes

@@ -30,9 +30,12 @@ def check_pairing(
         raise AffectflowError(
             f"The method '{kind}' needs streams of equal length. Set train.streams to words."
         )
-    removes = settings.train_under or any(name != "P4" for name, _ in settings.rated_conditions())
+    removes = any(name != "P4" for name, _ in settings.rated_conditions())
     if removes and len(modalities) == 1:
-        raise AffectflowError(f"P2 and P3 remove whole modalities, but the only stream is {streams}.")
+        raise AffectflowError(
+            f"P2 and P3 remove whole modalities, but the only stream is {streams}. "
+            "Take them out of train.protocols and train.train_under."
+        )
     if target is not None and len(target.classes) == 1:
         raise AffectflowError(f"Every label is '{target.classes[0]}': there is nothing to learn.")
     for path in method.files(parsed):

@@ -45,16 +45,16 @@ def predict(model_dir: Path, store: Store, *, allow: Collection[str] = ()) -> li
     cards, device = _cards(model_dir), pick_device()
     recipe = next(iter(cards.values())).recipe
     _check_features(recipe, store.info)
-    open_source = cache(lambda rate, text_model: Source(store, rate, text_model, device))
+    open_source = cache(lambda rate, text_model, known: Source(store, rate, text_model, device, known))
     modalities, classes = tuple(recipe.streams), recipe.corpus.target.classes
     used = np.zeros((len(store), len(modalities)), bool)
     results = []
     for folder, card in cards.items():
         model = checkpoint.load(folder, card, device, allow)
-        source = open_source(card.settings.streams, card.spec.text_model)
+        source = open_source(card.settings.streams, card.spec.text_model, card.spec.modalities)
         feed = Feed(source, np.arange(len(store)), card.spec.normalisers)
-        outputs = run_subsets(model, feed, np.ones((1, len(modalities)), bool))[0]
-        used |= feed.available
+        outputs = run_subsets(model, feed, np.ones((1, len(source.modalities)), bool))[0]
+        used[:, np.isin(modalities, source.modalities)] |= feed.available
         results.append(
             torch.from_numpy(outputs).double().softmax(1).numpy()
             if classes

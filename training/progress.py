@@ -1,9 +1,10 @@
 """The progress of a training stage."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 from affectflow.progress import Bars
+from affectflow.training.results import CAUTION
 
 
 class Reporter:
@@ -14,6 +15,10 @@ class Reporter:
         self._runs = progress.add_task(kind, total=runs, visible=runs > 1, status="")
         self._phase = progress.add_task("", visible=False, status="")
         self._run = self._title = ""
+
+    def caution(self, cautions: Iterable[str]) -> None:
+        for caution in cautions:
+            self._progress.say(f"{CAUTION} {caution}")
 
     def begin_run(self, name: str) -> None:
         self._run = f"{self._kind} {name}"

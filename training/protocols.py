@@ -1,15 +1,15 @@
 """The missing-modality protocols P1 to P4, as conditions on the rows of one split."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from affectflow.records import Modality
 from affectflow.training.batch import Flags
+from affectflow.training.coverage import LETTERS
 from affectflow.training.masks import Erasure, damage_rows, drop_slots, hashed_keys, subsets, uniform
-
-LETTERS: dict[Modality, str] = {"audio": "a", "vision": "v", "text": "t"}
+from affectflow.training.rates import condition_name, slot_chance
 
 
 @dataclass(frozen=True)
@@ -23,17 +23,20 @@ class Condition:
 
     def realised_rate(self, available: Flags) -> float:
         """The share removed, beyond what was absent anyway: of rows in P2, else of modality slots."""
-        removed = available & ~self.keep
+        removed = (available & ~self.keep)[:, available.any(0)]
         return float((removed.any(1) if self.protocol.startswith("P2") else removed).mean())
 
 
-def fixed_conditions(modalities: Sequence[Modality], rows: int) -> list[Condition]:
+def fixed_conditions(
+    modalities: Sequence[Modality], rows: int, absent: Collection[Modality] = ()
+) -> list[Condition]:
     """P1: the complete condition, then every smaller one, each named by what is present."""
     conditions = []
     for subset in subsets(len(modalities)):
         kept = {modality for modality, is_kept in zip(modalities, subset, strict=True) if is_kept}
-        name = "".join(letter for modality, letter in LETTERS.items() if modality in kept)
-        conditions.append(Condition(name, "P1", None, np.tile(subset, (rows, 1))))
+        if kept.isdisjoint(absent):
+            name = "".join(letter for modality, letter in LETTERS.items() if modality in kept)
+            conditions.append(Condition(name, "P1", None, np.tile(subset, (rows, 1))))
     return sorted(conditions, key=lambda c: (-len(c.name), ["avt".index(letter) for letter in c.name]))
 
 
@@ -54,12 +57,10 @@ class RandomProtocols:
         if protocol == "P4":
             shown, erasure = available, Erasure(self._step_keys, np.full(available.shape, rate))
         elif protocol == "P3":
-            # One modality is protected, so the others must go more often to reach the rate.
-            count = available.shape[1]
-            shown = drop_slots(available, rate * count / (count - 1), self._slot_draws)
+            shown = drop_slots(available, slot_chance(available, rate), self._slot_draws)
         else:
             shown = damage_rows(
                 available, rate, self._row_draws, "single" if protocol == "P2-single" else "multiple"
             )
         untouched = (shown == available).all(1, keepdims=True)
-        return Condition(f"{protocol}@{rate:g}", protocol, rate, shown | untouched, erasure)
+        return Condition(condition_name(protocol, rate), protocol, rate, shown | untouched, erasure)

@@ -4,6 +4,7 @@ A *fit* is one trained model: one seed on one fold.
 """
 
 import json
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -15,6 +16,7 @@ from affectflow.errors import AffectflowError
 from affectflow.files import atomic_path
 from affectflow.records import Target
 from affectflow.training.metrics import METRICS, Floats, Indices, class_indices, from_tallies, tally
+from affectflow.training.rates import condition_name, parse_condition
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -24,6 +26,7 @@ HISTORY_FILE = "history.parquet"
 GENERATED_LABELS_FILE = "generated_labels.parquet"
 METRICS_FILE = "metrics.json"
 
+CAUTION = "Caution:"
 FIXED = "P1"
 FIXED_ORDER = ("avt", "av", "at", "vt", "a", "v", "t")
 KEY_METRICS = ("mae", "non0_f1", "weighted_f1", "ua")
@@ -75,11 +78,14 @@ def mean_name(protocol: str) -> str:
 class Predictions:
     """One run's `predictions.parquet`. Classes are held as indices."""
 
-    def __init__(self, results_dir: Path, target: Target) -> None:
+    def __init__(self, results_dir: Path, target: Target, without: Collection[str] = ()) -> None:
+        """`without` names conditions that are left out."""
         from affectflow.store.parquet import ParquetFile
 
         file = ParquetFile(results_dir / PREDICTIONS_FILE)
         frame = file.table().to_pandas()
+        if without:
+            frame = frame[~frame["condition"].isin(without)]
         if frame.empty:
             raise AffectflowError(f"{results_dir / PREDICTIONS_FILE} has no rows: the test split is empty.")
         self.target = target
@@ -98,6 +104,17 @@ class Predictions:
     def fits(self) -> list[tuple[int, int]]:
         """Seed and fold, in the order of `values`."""
         return [(seed, fold) for fold in self.rows_of_fold for seed in self.seeds]
+
+    def rows_of_fits(self) -> Iterator[Indices]:
+        """In the order of `fits`."""
+        for rows in self.rows_of_fold.values():
+            yield from (rows[self._seed_index[rows] == seed] for seed in range(len(self.seeds)))
+
+    @property
+    def own_rate(self) -> str | None:
+        """The condition that the models were trained under."""
+        name = self.about.get("settings", {}).get("train_under")
+        return name and condition_name(*parse_condition(name))
 
     @property
     def complete(self) -> Condition | None:
@@ -165,8 +182,13 @@ def _conditions(frame: "pd.DataFrame") -> tuple[list[Condition], Indices]:
     return ordered, np.array([ordered.index(condition) for condition in found])[codes]
 
 
-def write_metrics(results_dir: Path, target: Target) -> Path:
-    """Write `metrics.json`. DVC shows each number as a column, so the rest is left to the report."""
+def write_metrics(
+    results_dir: Path, target: Target, data_cautions: Sequence[str] = (), cautions: Sequence[str] = ()
+) -> Path:
+    """Write `metrics.json`. DVC shows each number as a column, so the rest is left to the report.
+
+    It shows no lists, so the cautions on the data and on the method stay out of its tables.
+    """
     predictions = Predictions(results_dir, target)
     values = predictions.values
     metrics = list(next(iter(values.values())))
@@ -174,6 +196,8 @@ def write_metrics(results_dir: Path, target: Target) -> Path:
     summary: dict[str, Any] = {}
     if predictions.complete:
         summary["complete"] = {name: _entry(name, values[predictions.complete.name]) for name in metrics}
+    if predictions.own_rate in values:
+        summary["own_rate"] = {name: _entry(name, values[predictions.own_rate]) for name in keys}
     if mean_name(FIXED) in values:
         summary["incomplete"] = {name: _entry(name, values[mean_name(FIXED)]) for name in keys}
     summary[keys[0]] = {
@@ -181,6 +205,9 @@ def write_metrics(results_dir: Path, target: Target) -> Path:
         for condition in predictions.conditions
     }
     summary["fits"] = len(predictions.fits)
+    summary |= {
+        key: texts for key, texts in (("data_cautions", data_cautions), ("cautions", cautions)) if texts
+    }
     with atomic_path(results_dir / METRICS_FILE) as partial:
         partial.write_text(json.dumps(summary, indent=2, allow_nan=False) + "\n")
     return results_dir / METRICS_FILE
@@ -196,23 +223,34 @@ class Summary:
     """The defined estimates of `metrics.json`, by metric."""
 
     complete: dict[str, Estimate]
+    own_rate: dict[str, Estimate]
     incomplete: dict[str, Estimate]
     fits: int
+    data_cautions: list[str]
+    cautions: list[str]
+
+    def named_cautions(self, corpus: str, method: str) -> list[str]:
+        """Those on the data read the same for every method of a corpus."""
+        return [
+            *(f"{corpus}: {caution}" for caution in self.data_cautions),
+            *(f"{corpus}, {method}: {caution}" for caution in self.cautions),
+        ]
 
 
 def read_summary(results_dir: Path) -> Summary:
     path = results_dir / METRICS_FILE
     try:
         stored = json.loads(path.read_bytes())
-        complete, incomplete = (
+        complete, own_rate, incomplete = (
             {
                 metric: Estimate(metric, **entry)
                 for metric, entry in stored.get(part, {}).items()
                 if entry["mean"] is not None
             }
-            for part in ("complete", "incomplete")
+            for part in ("complete", "own_rate", "incomplete")
         )
-        return Summary(complete, incomplete, stored["fits"])
+        data_cautions, cautions = stored.get("data_cautions", []), stored.get("cautions", [])
+        return Summary(complete, own_rate, incomplete, stored["fits"], data_cautions, cautions)
     except FileNotFoundError:
         raise AffectflowError(f"{path} does not exist. Build it with `affectflow run`.") from None
     except (ValueError, KeyError, TypeError, AttributeError):
@@ -227,6 +265,7 @@ def headline(results_dir: Path) -> dict[str, str]:
         for metric, estimate in summary.complete.items()
         if metric in (*KEY_METRICS, "corr", "wa")
     }
-    for metric, estimate in list(summary.incomplete.items())[:1]:
-        lines[f"{METRICS[metric].label}, incomplete"] = str(estimate)
+    for part, estimates in (("own rate", summary.own_rate), ("incomplete", summary.incomplete)):
+        for metric, estimate in list(estimates.items())[:1]:
+            lines[f"{METRICS[metric].label}, {part}"] = str(estimate)
     return lines

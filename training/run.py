@@ -1,9 +1,8 @@
 """The training stage: every seed and fold of one method on one store, and its result files."""
 
-import os
 import shutil
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -11,15 +10,19 @@ from typing import Any
 import pandas as pd
 import torch
 
+from affectflow.device import deterministic_kernels, full_float32
 from affectflow.errors import AffectflowError
+from affectflow.files import atomic_path, writing
 from affectflow.records import SPLITS
 from affectflow.store.reader import Store
 from affectflow.store.tables import read_table, write_table
+from affectflow.training.cautions import data_cautions, prediction_cautions
 from affectflow.training.experiment import Experiment
+from affectflow.training.labels import check_labels
 from affectflow.training.notes import result_notes
 from affectflow.training.pairing import check_pairing
 from affectflow.training.progress import Reporter, reporting
-from affectflow.training.results import write_metrics
+from affectflow.training.results import Predictions, write_metrics
 from affectflow.training.settings import TrainSettings
 
 
@@ -37,21 +40,35 @@ def train(
 
     The caller gives another `resume_dir` whenever anything but the seeds has changed.
     """
-    check_pairing(kind, options, settings, list(store.info.streams), store.info.corpus.target)
+    target = store.info.corpus.target
+    check_pairing(kind, options, settings, list(store.info.streams), target)
     _check_folds(store)
+    check_labels(dict(zip(store.ids, store.column("label"), strict=True)), store.folds)
     experiment = Experiment(store, kind, options, settings)
+    _check_modalities(experiment, options)
     runs = list(product(settings.seeds, range(len(store.folds))))
     tables: dict[str, list[pd.DataFrame]] = {}
-    with _repeatable(experiment.device), reporting(kind, len(runs)) as reporter:
+    with _repeatable(experiment), reporting(kind, len(runs)) as reporter:
+        reporter.caution(cautions := data_cautions(experiment.coverage))
         for seed, fold in runs:
             finished = _finish(experiment, seed, fold, resume_dir, reporter)
-            shutil.copytree(finished / "model", model_dir / finished.name, dirs_exist_ok=True)
+            with writing(model_dir):
+                for path in (finished / "model").iterdir():
+                    with atomic_path(model_dir / finished.name / path.name) as partial:
+                        shutil.copyfile(path, partial)
             for path in finished.glob("*.parquet"):
                 tables.setdefault(path.stem, []).append(read_table(path))
+        with writing(results_dir):
+            _write_tables(results_dir, experiment, tables)
+            reporter.caution(own := prediction_cautions(Predictions(results_dir, target), store))
+            write_metrics(results_dir, target, cautions, own)
+
+
+def _write_tables(results_dir: Path, experiment: Experiment, tables: dict[str, list[pd.DataFrame]]) -> None:
     about = {
-        "kind": kind,
+        "kind": experiment.kind,
         "options": experiment.options.model_dump(mode="json"),
-        "settings": settings.model_dump(mode="json"),
+        "settings": experiment.settings.model_dump(mode="json"),
         "notes": result_notes(experiment),
     }
     for name, parts in tables.items():
@@ -59,7 +76,6 @@ def train(
             results_dir / f"{name}.parquet", pd.concat(parts), about if name == "predictions" else None
         )
     _write_curves(results_dir / "curves", pd.concat(tables["history"]))
-    write_metrics(results_dir, store.info.corpus.target)
 
 
 def _check_folds(store: Store) -> None:
@@ -70,20 +86,29 @@ def _check_folds(store: Store) -> None:
             )
 
 
-@contextmanager
-def _repeatable(device: torch.device) -> Iterator[None]:
-    """Leave the caller's random state alone, and have a GPU use its deterministic kernels."""
-    on_gpu = device.type == "cuda"
-    switch = on_gpu and not torch.are_deterministic_algorithms_enabled()
-    if switch:
-        os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
-        torch.use_deterministic_algorithms(True, warn_only=True)
+def _check_modalities(experiment: Experiment, options: Mapping[str, Any]) -> None:
+    """What `check_pairing` asks of the streams must hold of those that the rows really have."""
+    coverage = experiment.coverage
+    absent = " or ".join(modality for modality in coverage.modalities if modality not in coverage.tested)
+    cause = f"The training or test rows have no {absent}; problems.parquet says why."
+    if not coverage.tested:
+        raise AffectflowError(cause)
     try:
-        with torch.random.fork_rng([device] if on_gpu else []):
-            yield
-    finally:
-        if switch:
-            torch.use_deterministic_algorithms(False)
+        check_pairing(experiment.kind, options, experiment.settings, coverage.tested, None)
+    except AffectflowError as error:
+        raise AffectflowError(f"{cause}\n{error}") from None
+
+
+@contextmanager
+def _repeatable(experiment: Experiment) -> Iterator[None]:
+    """Leave the caller's random state alone, and have a GPU use exact and deterministic kernels."""
+    device = experiment.device
+    with (
+        torch.random.fork_rng([device] if device.type == "cuda" else []),
+        deterministic_kernels(device) if experiment.method.deterministic else nullcontext(),
+        full_float32(device),
+    ):
+        yield
 
 
 def _finish(experiment: Experiment, seed: int, fold: int, resume_dir: Path, reporter: Reporter) -> Path:
@@ -94,9 +119,11 @@ def _finish(experiment: Experiment, seed: int, fold: int, resume_dir: Path, repo
     if not resumed:
         partial = folder.with_suffix(".partial")
         shutil.rmtree(partial, ignore_errors=True)
-        for name, table in experiment.run(seed, fold, partial / "model", reporter).items():
-            write_table(partial / f"{name}.parquet", table)
-        partial.rename(folder)
+        tables = experiment.run(seed, fold, partial / "model", reporter)
+        with writing(resume_dir):
+            for name, table in tables.items():
+                write_table(partial / f"{name}.parquet", table)
+            partial.rename(folder)
     reporter.end_run(resumed)
     return folder
 

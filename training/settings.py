@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 from pydantic import Field, field_validator
 
 from affectflow.options import Options
+from affectflow.training.rates import Rated, parse_condition
 
 RatedProtocol = Literal["P2-single", "P2-multiple", "P3", "P4"]
 Share = Annotated[float, Field(ge=0, le=1)]
@@ -25,7 +26,8 @@ class TrainSettings(Options):
     rates: tuple[Share, ...] | None = Field(None, min_length=1)
     """The missing rates of P2 to P4. Null gives each protocol its usual ones."""
     train_under: str | None = None
-    """A condition such as `P2-multiple@0.3` that damages the training and validation rows for good."""
+    """A condition such as `P2-multiple@0.3` that damages the training and validation rows for good.
+    The test rows are scored under it too."""
     precision: Literal["auto", "float32"] = "auto"
     """`auto` trains the large layers in bfloat16 where the hardware has it. Test rows always get float32."""
 
@@ -43,11 +45,13 @@ class TrainSettings(Options):
             raise ValueError(f"give P2-single, P2-multiple or P3 with a rate, as in 'P3@0.3', not '{name}'.")
         return name
 
-    def rated_conditions(self) -> list[tuple[RatedProtocol, float]]:
-        """Every protocol and rate that is asked for, P1 aside."""
-        return [
+    def rated_conditions(self) -> list[Rated]:
+        """Every protocol and rate that is asked for, P1 aside: that of `train_under`, then rising rates."""
+        own = [parse_condition(self.train_under)] if self.train_under else []
+        listed = [
             (protocol, rate)
             for protocol, highest in HIGHEST_TENTH.items()
             if protocol in self.protocols or protocol[:2] in self.protocols
-            for rate in self.rates or [tenth / 10 for tenth in range(highest + 1)]
+            for rate in sorted(self.rates or [tenth / 10 for tenth in range(highest + 1)])
         ]
+        return list(dict.fromkeys([*own, *listed]))

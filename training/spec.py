@@ -27,11 +27,16 @@ class TextSource(_Record):
 
     model: str
     revision: str
+    layer: int = -1
+    """The hidden state that is read: 0 is the embeddings and -1 the last layer."""
 
     @classmethod
     def of(cls, info: StoreInfo) -> "TextSource | None":
-        backend = info.streams["text"].backend if "text" in info.streams else {}
-        return cls.model_validate(backend) if {"model", "revision"} <= backend.keys() else None
+        stream = info.streams.get("text")
+        if stream is None or not {"model", "revision"} <= stream.backend.keys():
+            return None
+        layer = stream.options.get("layer")
+        return cls.model_validate({**stream.backend, "layer": layer if isinstance(layer, int) else -1})
 
 
 class LabelCoding(_Record):
@@ -72,7 +77,7 @@ class Spec(_Record):
     """All that a method's constructor needs besides its options."""
 
     widths: dict[Modality, int]
-    """Columns per modality, in the store's order. Text has none where its model is fine-tuned."""
+    """Columns per modality that the training rows have, in the store's order. Fine-tuned text has none."""
     labels: LabelCoding
     training_ids: tuple[str, ...]
     normalisers: dict[Modality, Normaliser]

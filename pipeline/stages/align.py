@@ -9,7 +9,7 @@ from affectflow.features.pooling import GRID_STEP
 from affectflow.pipeline.console import say
 from affectflow.pipeline.missing import MissingRows
 from affectflow.pipeline.workspace import Workspace
-from affectflow.records import Problem
+from affectflow.records import Modality, Problem
 from affectflow.store.aligned import AlignedRow, write_aligned
 from affectflow.store.frames import read_frames, read_stream_info
 from affectflow.store.info import StoreInfo
@@ -33,7 +33,7 @@ def run(workspace: Workspace, corpus: str) -> None:
     problems: list[tuple[str, Problem]] = []
 
     def rows() -> Iterator[AlignedRow]:
-        anything = False
+        lacking: dict[Modality, dict[int, str]] = {modality: {} for modality in files}
         sources = map(read_frames, [store.timing, *files.values()])
         for position, (utterance, *cells) in enumerate(zip(utterances, *sources, strict=True)):
             if any(id_ != utterance.id for id_, _ in cells):
@@ -45,11 +45,16 @@ def run(workspace: Workspace, corpus: str) -> None:
             row, found = align_row(info, utterance, split, timing, dict(zip(files, streams, strict=True)))
             missing.add({position: [problem for frames in streams for problem in frames.problems]})
             problems.extend((utterance.id, problem) for problem in found)
-            anything = anything or any(frames.valid.any() for frames in streams)
+            for modality, frames in zip(files, streams, strict=True):
+                if not frames.valid.any():
+                    reasons = (problem.reason for problem in frames.problems)
+                    lacking[modality][position] = next(reasons, "nothing was measured")
             yield row
-        if not anything:
+        if all(len(found) == len(utterances) for found in lacking.values()):
             reason = Counter(problem.reason for _, problem in problems).most_common(1)[0][0]
             raise AffectflowError(f"{corpus}: no row has any features. The commonest reason: {reason}.")
+        for modality, by_position in lacking.items():
+            missing.check_coverage(modality, by_position)
 
     extras = dict.fromkeys(name for utterance in utterances for name in utterance.extras)
     write_aligned(store.aligned, info, rows(), list(extras))

@@ -1,11 +1,13 @@
 """Write the report of every corpus and method."""
 
+from affectflow.pipeline.scores import show_cautions
 from affectflow.pipeline.workspace import Workspace
 from affectflow.training.report import Run, write_report
 
 
 def run(workspace: Workspace) -> None:
     write_report(report_runs(workspace), workspace.report)
+    show_cautions(workspace)
 
 
 def report_runs(workspace: Workspace) -> list[Run]:

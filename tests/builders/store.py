@@ -89,7 +89,15 @@ def make_mosei_sized_rows(sizes):
 
 
 def write_store(
-    folder, rows, target=SCORE, modalities=MODALITIES, text_model=None, grid=True, reader="table", folds=None
+    folder,
+    rows,
+    target=SCORE,
+    modalities=MODALITIES,
+    text_model=None,
+    grid=True,
+    reader="table",
+    folds=None,
+    text_options=None,
 ):
     """`text_model` is the folder of the model that the text stream claims to come from."""
     layout = Layout(folder)
@@ -98,6 +106,7 @@ def write_store(
         modality: StreamInfo(
             extractor=modality,
             kind="generated",
+            options=text_options if text_options and modality == "text" else {},
             backend={"model": str(text_model), "revision": "0"} if text_model and modality == "text" else {},
             columns=tuple(Column(f"{modality}_{column}") for column in range(widths[modality])),
         )

@@ -46,7 +46,8 @@ def test_all_protocols_are_scored_and_agree_with_the_fixed_conditions(score_stor
     predictions = train_into(tmp_path, score_store, "self_mm", QUICK, protocols=["P2", "P3", "P4"])
     assert ",".join(predictions) == "id,seed,fold,condition,truth,prediction,protocol,rate,realised_rate"
     counts = predictions.groupby("protocol").condition.nunique().to_dict()
-    assert counts == {"P1": 7, "P2-single": 6, "P2-multiple": 6, "P3": 8, "P4": 10}
+    # Of 8 test rows, P2 damages 2 at both 0.2 and 0.3.
+    assert counts == {"P1": 7, "P2-single": 5, "P2-multiple": 5, "P3": 8, "P4": 10}
     assert predictions.rate.isna().equals(predictions.protocol == "P1")
     table = predictions.pivot(index="id", columns="condition", values="prediction")
     assert all(table[f"{protocol}@0"].equals(table["avt"]) for protocol in counts if protocol != "P1")
@@ -200,15 +201,13 @@ def test_modality_dropout_and_fixed_damage_reach_the_training_rows(score_store, 
     assert (first == second).all()
 
 
-def test_empty_rows_get_the_prior_and_a_modality_unseen_in_training_is_ignored(tmp_path):
-    rows = [row.without("vision") if row.split == "train" else row for row in make_rows()]
+def test_empty_rows_get_the_prior(tmp_path):
+    rows = make_rows()
     rows[-1] = rows[-1].without(*MODALITIES)
     predictions = train_into(tmp_path, write_store(tmp_path / "store", rows), "late_fusion", QUICK)
-    table = predictions.pivot(index="id", columns="condition", values="prediction")
     median = np.median([row.label for row in rows[:24]])
-    np.testing.assert_allclose([*table.loc[rows[-1].id], *table["v"]], median, atol=1e-6)
-    assert table["avt"].equals(table["at"])
-    assert {"empty_rows", "no_vision"} <= notes(tmp_path).keys()
+    np.testing.assert_allclose(predictions[predictions.id == rows[-1].id].prediction, [median] * 7, atol=1e-6)
+    assert "empty_rows" in notes(tmp_path)
 
 
 def test_a_store_with_no_grid_says_so(tmp_path):

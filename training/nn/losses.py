@@ -21,7 +21,8 @@ def task_loss(outputs: Tensor, labels: Tensor) -> Tensor:
     """L1 for scores and cross-entropy for classes. Outputs are [B, K]."""
     if labels.is_floating_point():
         return functional.l1_loss(outputs[:, 0], labels)
-    return functional.cross_entropy(outputs, labels)
+    # torch lists NLLLoss, which its own cross-entropy calls, as refused on a GPU in deterministic mode.
+    return -outputs.log_softmax(1).gather(1, labels[:, None]).mean()
 
 
 def as_classes(labels: Tensor) -> Tensor:

@@ -49,7 +49,7 @@ class _TunedRows(nn.Module):
 
 
 class TextModel(nn.Module):
-    """The final state of the first piece, or the mean of all. A long text's windows are averaged."""
+    """The first piece's state in the source's layer, or the mean of all. A text's windows are averaged."""
 
     def __init__(
         self, source: TextSource, vocabulary: Sequence[int], pooling: Literal["first", "mean"]
@@ -60,11 +60,13 @@ class TextModel(nn.Module):
         self.model: Any = fetch(source.model, source.revision).load_model(AutoModel)
         self.width: int = self.model.config.hidden_size
         self._is_bert = self.model.config.model_type in BERT_LAYOUTS and not self.model.config.is_decoder
-        # In a model that reads left to right, the first piece has seen nothing of the text.
+        self._layer = range(self.model.config.num_hidden_layers + 1)[source.layer]
+        # In the embeddings, and in a model that reads left to right, the first piece has seen no other.
         causal = any(getattr(module, "is_causal", False) for module in self.model.modules())
-        self._first_only = pooling == "first" and not causal
+        self._first_only = pooling == "first" and not causal and self._layer > 0
         if self._is_bert:
             self.model.pooler = None
+            del self.model.encoder.layer[self._layer :]
         self.model.set_input_embeddings(_TunedRows(self.model.get_input_embeddings(), vocabulary))
         for name, module in list(self.model.named_modules()):
             if type(module) is nn.Dropout:
@@ -119,7 +121,8 @@ class TextModel(nn.Module):
         groups, vectors = within_budget(counts, PIECES_PER_PASS), []
         for group in groups:
             ids, mask = (part[group, : counts[group].max()] for part in (tokens.ids, tokens.mask))
-            states = self.model(input_ids=ids, attention_mask=mask.long()).last_hidden_state
+            output = self.model(input_ids=ids, attention_mask=mask.long(), output_hidden_states=True)
+            states = output.hidden_states[self._layer]
             vectors.append(
                 states[:, 0] if self._first_only else Stream(states * mask[..., None], mask).mean()
             )

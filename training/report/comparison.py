@@ -27,12 +27,14 @@ Variant = tuple[Mapping[str, str], Sequence[Run]]
 """The settings that were varied, and the runs made with them."""
 
 PANELS_A_ROW = 4
+PARTS = {"complete": "", "own_rate": "Own-rate ", "incomplete": "Incomplete "}
 ROW_INCHES = 0.24
 ROW_LABEL_LENGTH = 70  # characters
 SPREAD_NOTE = (
     "Mean ± standard deviation over fits (seeds times folds). Incomplete is the mean of the P1 conditions "
     "that lack a modality, so it compares only between variants that have the same modalities."
 )
+OWN_RATE_NOTE = " Own-rate is the condition that the variant was trained under."
 
 
 @dataclass(frozen=True)
@@ -50,11 +52,7 @@ class _Column:
 
     @property
     def title(self) -> str:
-        return (
-            metric_title(self.metric)
-            if self.part == "complete"
-            else f"Incomplete {metric_title(self.metric)}"
-        )
+        return PARTS[self.part] + metric_title(self.metric)
 
 
 def write_comparison(variants: Sequence[Variant], folder: Path) -> Path:
@@ -67,7 +65,7 @@ def write_comparison(variants: Sequence[Variant], folder: Path) -> Path:
     lead = (
         f"{len(variants)} variant{'s' * (len(variants) > 1)} of {', '.join(_keys(rows)) or 'the settings'}."
     )
-    section = Section("", lead, [], {"Scores": [_table(rows, columns), *plots]})
+    section = Section("", lead, comparison_cautions(variants), {"Scores": [_table(rows, columns), *plots]})
     return write_page("affectflow ablation", [section], folder)
 
 
@@ -77,6 +75,19 @@ def comparison_rows(variants: Sequence[Variant]) -> list[list[str]]:
     columns = [column for column in _columns(rows) if column.metric in KEY_METRICS]
     table = _table(rows, columns)
     return [[plain(cell) for cell in row] for row in (table.header, *table.rows)]
+
+
+def comparison_cautions(variants: Sequence[Variant]) -> list[str]:
+    """Each caution once, with the variants that it holds for unless that is all of them."""
+    titles: dict[str, dict[str, None]] = {}
+    for row in _rows(variants):
+        title = " ".join(f"{key}={value}" for key, value in row.settings.items())
+        for caution in row.summary.named_cautions(row.run.corpus, row.run.method):
+            titles.setdefault(caution, {})[title] = None
+    return [
+        caution if len(found) == len(variants) else f"{caution} (With {'; '.join(found)}.)"
+        for caution, found in titles.items()
+    ]
 
 
 def _rows(variants: Sequence[Variant]) -> list[_Row]:
@@ -98,7 +109,7 @@ def _keys(rows: list[_Row]) -> list[str]:
 def _columns(rows: list[_Row]) -> list[_Column]:
     columns = (
         _Column(metric, part, [getattr(row.summary, part).get(metric) for row in rows])
-        for part in ("complete", "incomplete")
+        for part in PARTS
         for metric in METRICS
     )
     return [column for column in columns if any(column.estimates)]
@@ -117,7 +128,8 @@ def _table(rows: list[_Row], columns: list[_Column]) -> Table:
         for index, row in enumerate(rows)
     ]
     header = [*keys, "Corpus", "Method", "Fits", *(column.title for column in columns)]
-    return Table("comparison", "Scores of each variant", SPREAD_NOTE, header, cells)
+    note = SPREAD_NOTE + OWN_RATE_NOTE * any(column.part == "own_rate" for column in columns)
+    return Table("comparison", "Scores of each variant", note, header, cells)
 
 
 def _plot(rows: list[_Row], columns: list[_Column]) -> Picture:

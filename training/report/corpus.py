@@ -8,12 +8,17 @@ from typing import Any
 import numpy as np
 
 from affectflow.errors import AffectflowError
+from affectflow.store.parquet import ParquetFile
 from affectflow.store.reader import Store
+from affectflow.training.cautions import data_cautions, prediction_cautions
+from affectflow.training.coverage import LETTERS, Coverage
 from affectflow.training.metrics import METRICS, SEVEN_POINT_SCALE, Floats, rounded
+from affectflow.training.rates import condition_name, repeats
 from affectflow.training.report.bootstrap import Bootstrap, Difference
 from affectflow.training.results import (
     FIXED,
     KEY_METRICS,
+    PREDICTIONS_FILE,
     Condition,
     Estimate,
     Predictions,
@@ -74,8 +79,11 @@ class Corpus:
             self.labels = np.array([self.target.classes.index(label) for label in self.labels])
         self.complete: str | None = None
         self.runs: list[Scored] = []
+        about = ParquetFile(runs[0].results / PREDICTIONS_FILE).about or {}
+        self.coverage = Coverage(self.store, about.get("settings", {}).get("streams", "words"))
+        self.cautions = data_cautions(self.coverage)
         for run in runs:
-            predictions = Predictions(run.results, self.target)
+            predictions = self._real_predictions(run)
             tested = self._tested(run, predictions)
             if not self.runs:
                 self.tested = tested
@@ -85,6 +93,9 @@ class Corpus:
                     f"'{run.method}' and '{runs[0].method}' were tested on different rows of '{self.name}', "
                     "so they cannot be compared. Rebuild with `affectflow run`."
                 )
+            self.cautions += [
+                f"{run.method}: {each}" for each in prediction_cautions(predictions, self.store)
+            ]
             if predictions.complete:
                 self.complete = self.complete or predictions.complete.name
             self.runs.append(
@@ -98,6 +109,8 @@ class Corpus:
                     self._confusion(predictions),
                 )
             )
+        if len(self.tested) < len(self.store.folds):
+            self.cautions.append(f"Only {len(self.tested)} of the {len(self.store.folds)} folds were run.")
         self.methods = [run.method for run in runs]
         self.metrics = [
             metric
@@ -168,6 +181,23 @@ class Corpus:
     def _edges(self) -> Floats:
         low, high = self.target.bounds or (self.labels.min(), self.labels.max())
         return np.linspace(low, high, SCORE_BINS + 1)
+
+    def _real_predictions(self, run: Run) -> Predictions:
+        """Without any condition that names a modality which the rows lack, or that repeats another."""
+        predictions = Predictions(run.results, self.target)
+        letters = {LETTERS[modality] for modality in self.coverage.tested}
+        unreal = [c.name for c in predictions.conditions if c.rate is None and not letters >= set(c.name)]
+        # P3's rate is a share of the slots, so an absent modality that was counted makes every rate wrong.
+        unreal += [c.name for c in predictions.conditions if unreal and c.protocol == "P3"]
+        rated = [(c.protocol, c.rate) for c in predictions.conditions if c.rate is not None]
+        unreal += [condition_name(*each) for each in repeats(rated, self.coverage.test_rows())]
+        if not unreal:
+            return predictions
+        self.cautions.append(
+            f"{run.method}: {', '.join(dict.fromkeys(unreal))} are no conditions of their own on these "
+            "rows, and are left out here but not in metrics.json. Rebuild with `affectflow run`."
+        )
+        return Predictions(run.results, self.target, unreal)
 
     def _tested(self, run: Run, predictions: Predictions) -> dict[int, list[int]]:
         """The store's rows that each fold was tested on."""

@@ -40,9 +40,7 @@ def coverage(corpus: Corpus) -> Table:
     rows: list[list[Cell]] = []
     for modality, stream in store.info.streams.items():
         by_word = store.column(f"{modality}_valid")
-        present = np.array([any(flags) for flags in by_word])
-        if modality != "text" and store.info.grid_step is not None:
-            present |= [any(flags) for flags in store.column(f"{modality}_grid_valid")]
+        present = corpus.coverage.present[modality]
         words = sum(map(len, by_word))
         rows.append(
             [
@@ -62,6 +60,19 @@ def coverage(corpus: Corpus) -> Table:
         )
     header = ["Modality", "Extractor", "Columns", "Rows that have it", "Rows (%)", "Words measured (%)"]
     return Table("coverage", f"{corpus.name}: coverage", caption, header, rows)
+
+
+def coverage_by_part(corpus: Corpus) -> Table:
+    present = corpus.coverage.present
+    rows: list[list[Cell]] = []
+    for fold in range(len(corpus.store.folds)):
+        for split in SPLITS:
+            part = corpus.store.rows(split, fold)
+            counts = (Number(has[part].sum()) for has in present.values())
+            rows.append([str(fold), split, Number(len(part)), *counts])
+    header = ["Fold", "Part", "Rows", *(f"With {modality}" for modality in present)]
+    caption = "Rows of each part, and how many have each modality."
+    return Table("coverage-parts", f"{corpus.name}: coverage of each part", caption, header, rows)
 
 
 def problems(corpus: Corpus) -> Table:
@@ -158,30 +169,6 @@ def method_settings(corpus: Corpus) -> Table:
     ]
     header = ["Method", "Kind", "Options", "Training"]
     return Table("settings", f"{corpus.name}: settings", "As resolved for this corpus.", header, rows)
-
-
-def cautions(corpus: Corpus) -> list[str]:
-    """What a reader must know before quoting a score."""
-    found = []
-    if corpus.store.info.corpus.precut and len(corpus.store.info.streams) > 1:
-        found.append(
-            "These features came already cut into words. Conditions without text still see the number "
-            "of words, so they may score higher than on raw recordings."
-        )
-    for index, name in enumerate(corpus.target.classes):
-        if folds := [str(fold) for fold, rows in corpus.tested.items() if index not in corpus.labels[rows]]:
-            found.append(
-                f"The class '{name}' has no test row in fold {', '.join(folds)}. "
-                "There, UA leaves it out and Macro-F1 counts it as 0."
-            )
-    if not corpus.target.classes and corpus.target.bounds is None:
-        found.append(
-            "The labels' scale is not stated. Scores from -3 to 3 get Acc-7 and Acc-5 "
-            "once the corpus has `bounds: [-3, 3]`."
-        )
-    if len(corpus.tested) < len(corpus.store.folds):
-        found.append(f"Only {len(corpus.tested)} of the {len(corpus.store.folds)} folds were run.")
-    return found
 
 
 def _settings(settings: Mapping[str, Any]) -> str:

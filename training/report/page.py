@@ -3,12 +3,12 @@
 import re
 from base64 import b64encode
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from affectflow.files import atomic_path, value_digest
+from affectflow.files import atomic_path, value_digest, writing
 from affectflow.training.report.bootstrap import Difference
 from affectflow.training.report.canvas import Picture
 from affectflow.training.report.corpus import Standing
@@ -21,6 +21,7 @@ from affectflow.training.report.tables import (
     to_latex,
     to_markdown,
 )
+from affectflow.training.results import CAUTION
 
 OWN_FILES = {"tables": (".csv", ".md", ".tex"), "figures": (".svg", ".pdf")}
 NAME_LENGTH = 100  # characters, well inside every file system's limit
@@ -45,10 +46,20 @@ class Section:
     cautions: Sequence[str]
     parts: dict[str, list[Block]]
 
-    def leaves(self) -> Iterator[Table | Picture]:
-        for blocks in self.parts.values():
-            for block in blocks:
-                yield from block.blocks if isinstance(block, Folded) else [block]
+    def exports(self) -> Iterator[Table | Picture]:
+        """A table of metrics leaves the page with the cautions in its caption. CSV has none, so they are
+        a table too."""
+        for block in (block for blocks in self.parts.values() for block in blocks):
+            for leaf in block.blocks if isinstance(block, Folded) else [block]:
+                if isinstance(leaf, Table) and leaf.has_metrics:
+                    notes = [leaf.caption, *(f"{CAUTION} {caution}" for caution in self.cautions)]
+                    yield replace(leaf, caption=" ".join(notes))
+                else:
+                    yield leaf
+        if self.cautions:
+            title = ": ".join(filter(None, [self.name, "cautions"]))
+            rows = [[caution] for caution in self.cautions]
+            yield Table("cautions", title, "Read these before quoting a score.", ["Caution"], rows)
 
     def stem(self, name: str) -> str:
         """A file name that is safe in a folder, a link and LaTeX. Names that differ stay apart."""
@@ -60,7 +71,7 @@ class Section:
 def write_page(title: str, sections: Sequence[Section], folder: Path) -> Path:
     files: dict[Path, bytes] = {}
     for section in sections:
-        for leaf in section.leaves():
+        for leaf in section.exports():
             stem = section.stem(leaf.name)
             contents: Sequence[bytes | None]
             if isinstance(leaf, Table):
@@ -79,7 +90,7 @@ def write_page(title: str, sections: Sequence[Section], folder: Path) -> Path:
             if path.suffix in suffixes and path not in files:
                 path.unlink()
     for path, content in files.items():
-        with atomic_path(path) as partial:
+        with writing(folder), atomic_path(path) as partial:
             partial.write_bytes(content)
     return folder / "index.html"
 

@@ -40,7 +40,7 @@ def _section(corpus: Corpus) -> Section:
         "Data": _data(corpus),
         "Recipe": _recipe(corpus),
     }
-    return Section(corpus.name, lead, data_tables.cautions(corpus), parts)
+    return Section(corpus.name, lead, corpus.cautions, parts)
 
 
 def _scores(corpus: Corpus) -> list[Block]:
@@ -107,6 +107,7 @@ def _data(corpus: Corpus) -> list[Block]:
     suspects = data_tables.suspect_transcripts(corpus)
     return [
         data_tables.coverage(corpus),
+        _folded_if_long("Coverage of each part", data_tables.coverage_by_part(corpus)),
         _folded_if_long("Splits", data_tables.splits(corpus)),
         data_tables.problems(corpus),
         *(

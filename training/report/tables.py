@@ -67,6 +67,10 @@ class Table:
         """For each column, whether it holds no text."""
         return [not any(isinstance(row[at], str) for row in self.rows) for at in range(len(self.header))]
 
+    @property
+    def has_metrics(self) -> bool:
+        return any(isinstance(cell, Standing) for row in self.rows for cell in row)
+
 
 def metric_title(metric: str) -> str:
     """Its name and unit, and an arrow that points to the better side."""

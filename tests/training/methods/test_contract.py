@@ -225,12 +225,16 @@ def test_an_absent_modality_s_values_and_length_change_nothing(kind, tmp_path, t
 
 
 @pytest.mark.parametrize("lacking", ["text", "vision"])
-def test_a_modality_that_no_row_has_changes_no_prediction(kind, tmp_path, text_model, lacking):
+def test_a_modality_that_no_row_has_is_as_if_its_stream_were_none(kind, tmp_path, text_model, lacking):
     rows = [row.without(lacking) for row in make_rows((8, 4, 4))]
-    store = write_store(tmp_path / "store", rows, text_model=text_model)
-    predictions = train_into(tmp_path, store, kind, small(kind, epochs=1))
-    table = predictions.pivot(index="id", columns="condition", values="prediction")
-    np.testing.assert_allclose(table["avt"], table["av" if lacking == "text" else "at"], atol=1e-6)
+    results = []
+    for name, modalities in (("empty", MODALITIES), ("none", [m for m in MODALITIES if m != lacking])):
+        store = write_store(tmp_path / name / "store", rows, modalities=modalities, text_model=text_model)
+        options = small(kind, epochs=1, modality_dropout=0.3)
+        if kind == "mran":
+            options["anchor_model"] = str(text_model)
+        results.append(train_into(tmp_path / name, store, kind, options, protocols=["P2", "P3"]))
+    pd.testing.assert_frame_equal(*results, check_exact=True)
 
 
 @pytest.mark.parametrize(
