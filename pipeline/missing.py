@@ -19,8 +19,8 @@ class _Part:
     positions: frozenset[int]
 
     def exceeds(self, count: int, share: float) -> bool:
-        """One row alone never does, however small the part."""
-        return count > 1 and count / len(self.positions) > share
+        """The share is rounded up to whole rows, so that one row does not tip a small part."""
+        return count > 0 and (count - 1) / len(self.positions) >= share
 
 
 class MissingRows:

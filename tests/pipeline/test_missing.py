@@ -64,11 +64,19 @@ def test_a_part_that_lacks_too_much_is_refused_unless_the_limit_is_raised(tmp_pa
     [
         (changed([0], video=None, text=""), [fold(tests=1)], {}),
         (changed(range(4), video=None), [fold(), fold(20)], {}),
+        (changed(range(2), video=None), [fold(tests=21)], {}),
         (changed(range(200), text=""), [fold()], {}),
         (changed(range(10), text=""), [fold()], {"streams.text": "none"}),
         (changed(range(10), text=""), [fold()], {"corpora.demo.transcribe": "openai/whisper-small"}),
     ],
-    ids=["one row", "a few of one fold", "no transcripts", "text unused", "text to be recognised"],
+    ids=[
+        "one row",
+        "a few of one fold",
+        "rounded up",
+        "no transcripts",
+        "text unused",
+        "text to be recognised",
+    ],
 )
 def test_what_harms_no_part_passes_and_further_losses_still_count(tmp_path, rows, folds, changes):
     missing = MissingRows(workspace_with(tmp_path, changes).params, "demo", rows, folds)
