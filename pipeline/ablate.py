@@ -3,7 +3,7 @@
 import shutil
 import subprocess
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -22,8 +22,8 @@ from affectflow.pipeline.repro import stage_environment
 from affectflow.pipeline.scratch_clone import make_clone
 from affectflow.pipeline.stages.fingerprint import fingerprints
 from affectflow.pipeline.workspace import ABLATED, SCRATCH_PREFIX, Workspace
-from affectflow.training.report import Run, comparison_rows, write_comparison
-from affectflow.training.results import METRICS_FILE
+from affectflow.training.report import Run, comparison_cautions, comparison_rows, write_comparison
+from affectflow.training.results import CAUTION, METRICS_FILE
 
 MAX_COMBINATIONS = 256
 # Given a token, DVC would post params and metrics to Studio. It may also be set to push each experiment.
@@ -65,7 +65,8 @@ def ablate(workspace: Workspace, axes: Sequence[str]) -> None:
         if variants:
             header, *rows = comparison_rows(variants)
             show_table(header, rows)
-            _name_idle_variants(variants)
+            for caution in [*comparison_cautions(variants), *_idle_variants(variants)]:
+                say(f"{CAUTION} {caution}")
             say(f"Comparison: {write_comparison(variants, workspace.folder / 'ablation')}")
     if failed:
         raise AffectflowError(f"These experiments failed, as said above: {'; '.join(failed)}")
@@ -75,14 +76,14 @@ def _title(settings: Mapping[str, str]) -> str:
     return " ".join(f"{key}={value}" for key, value in settings.items())
 
 
-def _name_idle_variants(variants: Sequence[tuple[Mapping[str, str], Sequence[Run]]]) -> None:
+def _idle_variants(variants: Sequence[tuple[Mapping[str, str], Sequence[Run]]]) -> Iterator[str]:
     """Equal rows of a table would be read as a finding."""
     first: dict[tuple[bytes, ...], Mapping[str, str]] = {}
     for settings, runs in variants:
         other = first.setdefault(tuple((run.results / METRICS_FILE).read_bytes() for run in runs), settings)
         if other is not settings:
-            say(
-                f"Caution: {_title(settings)} gave exactly the metrics of {_title(other)}. "
+            yield (
+                f"{_title(settings)} gave exactly the metrics of {_title(other)}. "
                 "What differs between them may not be in use."
             )
 

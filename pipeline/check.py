@@ -12,10 +12,11 @@ from affectflow.pipeline.console import say
 from affectflow.pipeline.corpora.inventory import take_inventory
 from affectflow.pipeline.digests import Digests
 from affectflow.pipeline.execution.job import Job
+from affectflow.pipeline.fingerprints import validate_extractors
 from affectflow.pipeline.kept_splits import KeptSplits
+from affectflow.pipeline.learnable import refuse_unlearnable
 from affectflow.pipeline.missing import MissingRows
 from affectflow.pipeline.params import Params
-from affectflow.pipeline.stages.fingerprint import validate_extractors
 from affectflow.pipeline.workspace import Workspace
 from affectflow.records import Target, Utterance
 from affectflow.store.frames import read_frames
@@ -49,6 +50,7 @@ def _corpus(workspace: Workspace, name: str) -> None:
         say(f"  {line}")
     refuse_long_texts(corpus.utterances)
     MissingRows(workspace.params, name, corpus.utterances, corpus.folds)
+    refuse_unlearnable(workspace.params, corpus)
     _methods(workspace.params, corpus.info.target)
     _speech_models(workspace.params, name, corpus.utterances)
 

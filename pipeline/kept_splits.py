@@ -98,7 +98,9 @@ class KeptSplits:
             self.account = [f"split kept in {self._shown(path)}{added}"]
         else:
             confirmed = self._confirmed_by_lock(rows, split)
-            if copies and not confirmed:
+            # Given folds rotate their validation speakers, which a second draw would undo.
+            at_risk = parted(copies, split.folds) if way == "validation" else copies
+            if at_risk and not confirmed:
                 split = splits.with_copies_together(rows, split, copies)
             draw = Draw.of(way, rows, split.folds)
             found = {line.id: line for line in draw.lines}

@@ -12,7 +12,8 @@ from affectflow.options import suggestion
 from affectflow.pipeline.execution.host import hosting
 from affectflow.pipeline.fingerprints import STORE_ONLY
 from affectflow.pipeline.guard import edited_during_run
-from affectflow.pipeline.store_only import require_store_as_named
+from affectflow.pipeline.learnable import NO_TRAINING
+from affectflow.pipeline.store_only import STORE_STAGES, require_store_as_named
 from affectflow.pipeline.workspace import Workspace
 
 
@@ -25,6 +26,8 @@ def reproduce(workspace: Workspace, targets: Sequence[str], store_only: bool = F
     logging.getLogger("dvc").propagate = False  # Prefect adds a root handler, which would repeat each line.
     _mend_lock_record(workspace.folder / ".dvc" / "tmp")
     with workspace.at_work(), stage_environment():
+        if targets and all(target.partition("@")[0] in STORE_STAGES for target in targets):
+            os.environ[NO_TRAINING] = "1"
         steps = [list(targets)]
         if store_only:
             require_store_as_named(workspace)

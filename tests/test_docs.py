@@ -25,8 +25,8 @@ from affectflow.features.media.audio import read_audio
 from affectflow.options import parse_options
 from affectflow.pipeline.cli import app
 from affectflow.pipeline.corpora.registry import READERS
+from affectflow.pipeline.fingerprints import validate_extractors
 from affectflow.pipeline.params import with_changes
-from affectflow.pipeline.stages.fingerprint import validate_extractors
 from affectflow.pipeline.workspace import Workspace
 from affectflow.records import Media
 from affectflow.training.method import Method

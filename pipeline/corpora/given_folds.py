@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from unicodedata import normalize
 
 from affectflow.files import value_digest
-from affectflow.pipeline.corpora.splits import Folds, Group, _enough_groups, _validation
+from affectflow.pipeline.corpora.splits import Folds, Group, Validated, enough_groups, validation_rows
 from affectflow.records import Split, Utterance
 
 
@@ -26,14 +26,14 @@ def given_folds(rows: Sequence[Utterance], names: Sequence[str], source: str) ->
             value_digest(normalize("NFKC", name).casefold()),
         )
 
-    folds = []
+    folds: list[dict[str, Split]] = []
     for number in range(len(order)):
-        groups, _ = _enough_groups([row for row in rows if tested_in[row.id] != number], 2)
-        valid = [row.id for row in _validation(sorted(groups, key=lambda group: turn(group, number)))]
+        groups, _ = enough_groups([row for row in rows if tested_in[row.id] != number], 2)
+        valid = [row.id for row in validation_rows(sorted(groups, key=lambda group: turn(group, number)))]
         validated.update(valid)
         fold: dict[str, Split] = {row.id: "test" if tested_in[row.id] == number else "train" for row in rows}
         fold.update(dict.fromkeys(valid, "valid"))
-        folds.append(fold)
+        folds.append(Validated(fold))
     description = f"{len(order)} folds that test {', '.join(order)} of {source} in turn"
     return Folds(folds, (), f"{description}, with validation rows drawn from the others")
 

@@ -41,10 +41,10 @@ class Folds:
     @property
     def way(self) -> Way | None:
         """None if the corpus gives every row's part."""
-        return self.drawn or ("validation" if all(isinstance(f, _Validated) for f in self.folds) else None)
+        return self.drawn or ("validation" if all(isinstance(f, Validated) for f in self.folds) else None)
 
 
-class _Validated(dict[str, Split]):
+class Validated(dict[str, Split]):
     """A fold whose validation rows were drawn. The type tells a workspace to keep them."""
 
 
@@ -63,7 +63,7 @@ def grouped(rows: Sequence[Utterance], count: int, copies: Copies = ()) -> Folds
 
 def held_out(rows: Sequence[Utterance], copies: Copies = ()) -> Folds:
     """One split for a corpus that has none: about 70, 10 and 20 per cent of the rows."""
-    groups, apart = _enough_groups(rows, len(SPLITS))
+    groups, apart = enough_groups(rows, len(SPLITS))
     groups = _with_copies(groups, copies, len(SPLITS))
     return drawn("held-out", _deal(groups, min(DEFAULT_FOLDS, len(groups)))[:1], apart)
 
@@ -72,9 +72,9 @@ def with_validation(
     rows: Sequence[Utterance], parts: Mapping[str, Split], copies: Copies = ()
 ) -> dict[str, Split]:
     """A split of training and test rows, with some of the training speakers moved to validation."""
-    groups, _ = _enough_groups([row for row in rows if parts.get(row.id) == "train"], 2)
-    chosen = _validation(sorted(_with_copies(groups, copies, 2), key=_shuffled))
-    return _Validated({**parts, **{row.id: "valid" for row in chosen}})
+    groups, _ = enough_groups([row for row in rows if parts.get(row.id) == "train"], 2)
+    chosen = validation_rows(sorted(_with_copies(groups, copies, 2), key=_shuffled))
+    return Validated({**parts, **{row.id: "valid" for row in chosen}})
 
 
 def drawn(way: Way, folds: list[dict[str, Split]], apart: tuple[Unit, ...]) -> Folds:
@@ -176,7 +176,7 @@ def _groups(rows: Sequence[Utterance], needed: int) -> tuple[list[Group], tuple[
     return groups, known
 
 
-def _enough_groups(rows: Sequence[Utterance], needed: int) -> tuple[list[Group], tuple[Unit, ...]]:
+def enough_groups(rows: Sequence[Utterance], needed: int) -> tuple[list[Group], tuple[Unit, ...]]:
     """As `_groups`, but by recording, and then by row, where there are too few speakers."""
     groups, apart = _groups(rows, needed)
     for weaker in (UNITS[1:], ()):
@@ -248,13 +248,13 @@ def _deal(groups: Sequence[Group], count: int) -> list[dict[str, Split]]:
     for number, test in enumerate(piles):
         rest = [g for pile in piles[number + 1 :] + piles[:number] for g in sorted(pile, key=_shuffled)]
         fold: dict[str, Split] = {row.id: "train" for group in groups for row in group}
-        fold.update({row.id: "valid" for row in _validation(rest)})
+        fold.update({row.id: "valid" for row in validation_rows(rest)})
         fold.update({row.id: "test" for group in test for row in group})
         folds.append(fold)
     return folds
 
 
-def _validation(groups: Sequence[Group]) -> Group:
+def validation_rows(groups: Sequence[Group]) -> Group:
     """The first groups that come nearest to the validation share. At least one group is left to train."""
     wanted = VALID_SHARE * sum(map(len, groups))
     # A large group is the last to be spent on validation.

@@ -12,6 +12,7 @@ from affectflow.pipeline.digests import Digests
 from affectflow.pipeline.execution.job import Job
 from affectflow.pipeline.execution.rows import extract_rows
 from affectflow.pipeline.kept_splits import KeptSplits
+from affectflow.pipeline.learnable import refuse_unlearnable
 from affectflow.pipeline.missing import MissingRows
 from affectflow.pipeline.transcription import transcribe
 from affectflow.pipeline.workspace import Workspace
@@ -26,6 +27,7 @@ def run(workspace: Workspace, corpus: str) -> None:
     kept = KeptSplits(workspace, corpus, digests)
     kept.adopt()
     loaded = reader.load(kept.settle)
+    refuse_unlearnable(workspace.params, loaded)
     refuse_long_texts(loaded.utterances)
     missing = MissingRows(workspace.params, corpus, loaded.utterances, loaded.folds)
     utterances = digests.filled(loaded.utterances)

@@ -315,7 +315,6 @@ def test_under_dvc_a_split_outlives_its_folder_and_its_store_and_is_redrawn_on_r
     run(ROWS)
     first, edited = bench.parts(), changed(ROWS, "s3_0", label=-3)
     assert "splits/own/held-out.jsonl" in command(folder, "git", "status", "--porcelain", "-uall")
-    run()  # The draw's hash has entered the fingerprint.
     assert stages_run(run()) == {"fingerprint"}
 
     for name in ("splits", "data"):  # DVC's cache is left.

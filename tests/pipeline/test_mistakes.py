@@ -3,8 +3,10 @@
 import re
 import shutil
 import sys
+from functools import partial
 from threading import Event, Thread
 
+import pandas as pd
 import pytest
 from ruamel.yaml import YAML
 
@@ -19,6 +21,7 @@ from affectflow.pipeline.scaffold.create import create_workspace
 from affectflow.pipeline.stages import manifest
 from affectflow.pipeline.stages.fingerprint import fingerprints
 from affectflow.pipeline.workspace import Workspace
+from affectflow.training.report import Run
 from tests.builders.workspace import affectflow, set_params
 from tests.conftest import REPOSITORY
 
@@ -129,6 +132,7 @@ def test_a_stage_that_explains_its_failure_has_the_last_word(folder):
 def test_check_finds_what_a_run_would_meet_only_later(folder, change, message):
     with (folder / "raw/demo/labels.csv").open("a") as file:
         file.write("wordless,speaker01_1.mp4,,0,train,someone\n")
+    set_params(folder, {"corpora.demo.shared_clips": True})
     set_params(folder, change)
     with pytest.raises(AffectflowError, match=message):
         check_workspace(Workspace(folder, folder))
@@ -246,3 +250,22 @@ def test_the_repository_is_the_demo_workspace_that_init_makes(fresh):
     assert (REPOSITORY / "dvc.yaml").read_text() == (fresh / "dvc.yaml").read_text()
     params = (fresh / "params.yaml").read_text().replace(create.DEMO_ROOT, "pipeline/demo/corpus")
     assert (REPOSITORY / "params.yaml").read_text() == params
+
+
+def test_labels_that_cannot_be_learnt_stop_a_run_before_extraction_unless_it_trains_nothing(folder):
+    table = folder / "raw/demo/labels.csv"
+    pd.read_csv(table).assign(label=0.5).to_csv(table, index=False)
+    for start in (check_workspace, partial(manifest.run, corpus="demo")):
+        with pytest.raises(AffectflowError, match=r"Every training row has the label 0\.5"):
+            start(Workspace(folder, folder))
+    assert "demo: 60 rows" in affectflow(folder, "run", "manifest")
+
+
+def test_variants_with_the_very_same_metrics_are_named(tmp_path):
+    variants = []
+    for rate, metrics in (("1", "{}"), ("2", "{ }"), ("3", "{}")):
+        (tmp_path / rate).mkdir()
+        (tmp_path / rate / "metrics.json").write_text(metrics)
+        variants.append(({"rate": rate}, [Run("demo", "lmf", tmp_path, tmp_path / rate)]))
+    [caution] = ablate._idle_variants(variants)
+    assert caution.startswith("rate=3 gave exactly the metrics of rate=1.")
