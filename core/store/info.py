@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, ValidationInfo, field_validator
 
 from affectflow.records import Column, FaceChoice, Modality, Target
 
@@ -21,6 +21,13 @@ class StreamInfo(_Info):
     backend: dict[str, str] = {}
     """Library versions; also `model` and `revision` where it runs a pretrained model."""
     columns: tuple[Column, ...]
+
+    @field_validator("options")
+    @classmethod
+    def _with_implied_options(cls, options: dict[str, Any], fields: ValidationInfo) -> dict[str, Any]:
+        """A recipe that is silent on `au_static` ran OpenFace without it, which is not our default."""
+        ran_openface = fields.data.get("kind") == "openface" and options.get("csv_dir") is None
+        return {"au_static": False, **options} if ran_openface else options
 
     @property
     def frame_names(self) -> tuple[str, ...]:

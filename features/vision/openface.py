@@ -41,6 +41,8 @@ class OpenFace(Extractor):
         """Read the CSVs that OpenFace has written for the video files from here, and run no program."""
         landmarks: bool = False
         """Add the 68 points, in pixels and in millimetres."""
+        au_static: bool = True
+        """Measure each frame alone. Otherwise OpenFace takes a clip's commonest expression for neutral."""
         time_limit: float = Field(default=60, gt=0)
         """How many seconds the program may take per second of video."""
 
@@ -79,9 +81,10 @@ class OpenFace(Extractor):
             write_video(Path(scratch), self._images(clip, track), len(track.start) / length)
             seconds = self.options.time_limit * max(length, MIN_TIMED_SECONDS)
             program = find_program(self.options.binary)
-            table = read_table(
-                run_program(program, Path(scratch), self.options.landmarks, seconds), self.names
+            written = run_program(
+                program, Path(scratch), self.options.landmarks, seconds, au_static=self.options.au_static
             )
+            table = read_table(written, self.names)
         _refuse_surplus(table, len(track.start))
         usable = track.holds(table.frame, table.centres(track.size)) if track.has_others else None
         return self._frames(

@@ -44,12 +44,13 @@ def write_video(folder: Path, images: Iterable[RgbImage], rate: float) -> None:
         container.mux(stream.encode())
 
 
-def run_program(program: Path, folder: Path, landmarks: bool, seconds: float) -> Path:
+def run_program(program: Path, folder: Path, landmarks: bool, seconds: float, au_static: bool = True) -> Path:
     """Run it on the video in `folder`, and return its CSV."""
     import psutil
 
     command = [str(program), "-f", str(folder / VIDEO), "-out_dir", str(folder), "-pose", "-aus", "-gaze"]
     command += ["-2Dfp", "-3Dfp"] if landmarks else []
+    command += ["-au_static"] if au_static else []
     with (
         (folder / LOG).open("wb") as log,
         subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log) as process,

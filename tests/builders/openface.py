@@ -21,6 +21,7 @@ MEASURED = [
     *(f"AU{unit}_c" for unit in [*UNITS, "28"]),
 ]
 DISTANCE = 500  # mm
+HELD = 2.5  # raised cheeks in every frame, which the program takes for neutral without `-au_static`
 
 
 def stand_in(folder, *, replay=None, fault=None, rows_lost=0) -> Path:
@@ -80,6 +81,7 @@ def _main(settings, arguments):
         parser.add_argument(option, type=Path, required=True)
     for flag in ("-pose", "-aus", "-gaze", "-2Dfp", "-3Dfp"):
         parser.add_argument(flag, action="store_true", required="fp" not in flag)
+    parser.add_argument("-au_static", action="store_true")
     given = parser.parse_args(arguments)
     table = given.out_dir / f"{given.f.stem}.csv"
     print(f"Attempting to read from file: {given.f}", flush=True)
@@ -92,7 +94,7 @@ def _main(settings, arguments):
     elif settings["replay"]:
         shutil.copyfile(settings["replay"], table)
     elif settings["fault"] != "no_csv":
-        rows = list(_look(given.f))
+        rows = [{**each, "AU06_r": HELD if given.au_static else 0} for each in _look(given.f)]
         write_table(table, rows[: len(rows) - settings["rows_lost"]])
 
 

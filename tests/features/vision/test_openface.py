@@ -14,7 +14,12 @@ from affectflow.features.vision.openface import OpenFace
 from affectflow.features.vision.openface_program import LOG, run_program
 from affectflow.features.vision.openface_table import read_table
 from affectflow.pipeline.demo.face import draw_face
-from tests.builders.openface import row, stand_in, write_table
+from affectflow.pipeline.execution.job import Job
+from affectflow.pipeline.predict import _extractor
+from affectflow.store.info import CorpusInfo, StoreInfo
+from affectflow.training.predict import _check_features
+from tests.builders.openface import HELD, row, stand_in, write_table
+from tests.builders.store import SCORE
 from tests.builders.video import clip_of, write_video
 
 MOSI_CLIP = "mosi/Raw/Video/Segmented/03bSnISJMiM_3.mp4"
@@ -49,6 +54,30 @@ def test_the_program_sees_only_the_chosen_face(tmp_path, dialog, settings, side)
     frames = openface(binary=stand_in(tmp_path)).extract(clip_of(dialog, end=1.0, **settings))
     assert frames.valid.all()
     assert column(frames, "pose_Tx") == pytest.approx(side * 160 * 500 / 375, abs=15)
+
+
+@pytest.mark.parametrize(("options", "measured"), [({}, HELD), ({"au_static": False}, 0)])
+def test_an_expression_held_through_a_clip_is_not_taken_for_neutral(tmp_path, late_face, options, measured):
+    frames = openface(binary=stand_in(tmp_path), **options).extract(clip_of(late_face, start=1.2, end=1.4))
+    assert set(column(frames, "AU06_r")) == {measured}
+
+
+def test_a_model_keeps_the_calibration_that_its_features_were_made_with(tmp_path):
+    def recipe(stream):
+        return StoreInfo(
+            corpus=CorpusInfo(reader="table", target=SCORE), streams={"vision": stream}, grid_step=1
+        )
+
+    now = Job.create("openface", "openface", {"binary": str(stand_in(tmp_path))})
+    assert now.digest != Job.create("openface", "openface", now.options | {"au_static": False}).digest
+    new = recipe(now.stream_info(()))
+    card = new.model_dump(mode="json")
+    del card["streams"]["vision"]["options"]["au_static"]
+    old = StoreInfo.model_validate(card)
+    for trained, static in ((new, True), (old, False)):
+        assert OpenFace.Options(**_extractor(trained.streams["vision"])[1]).au_static is static
+    with pytest.raises(AffectflowError, match="au_static: True, but the model's with au_static: False"):
+        _check_features(old, new)
 
 
 def test_rows_that_the_program_leaves_out_shift_nothing(tmp_path, late_face):
