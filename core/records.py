@@ -25,6 +25,8 @@ class Target:
     classes: tuple[str, ...] = ()
     bounds: tuple[float, float] | None = None
     """The scale of a score, where the corpus has one."""
+    convention: Literal["mosi", "sims"] = "mosi"
+    """Whose metrics a score gets. CH-SIMS's clip it to -1 to 1, and count zero as negative."""
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,8 @@ Floats = NDArray[np.float64]
 Indices = NDArray[np.int64]
 
 SEVEN_POINT_SCALE = (-3.0, 3.0)
+# By the number of classes, the highest score of each but the last, as in MMSA's metrics for CH-SIMS.
+SIMS_EDGES = {2: (0.0,), 3: (-0.1, 0.1), 5: (-0.7, -0.1, 0.1, 0.7)}
 MOMENTS = 9  # a score's sums, before those of its two two-class tasks
 CONSTANT_BELOW = 1e-12  # variance as a share of the mean square; under it, only rounding is left
 
@@ -33,6 +35,7 @@ SCORE_METRICS = {
     "corr": Metric("Corr", is_share=False),
     "acc7": Metric("Acc-7"),
     "acc5": Metric("Acc-5"),
+    "acc3": Metric("Acc-3"),
     "has0_acc2": Metric("Has-0 Acc-2"),
     "has0_f1": Metric("Has-0 F1"),
     "non0_acc2": Metric("Non-0 Acc-2"),
@@ -51,7 +54,8 @@ def score(truth: ArrayLike, prediction: ArrayLike, target: Target) -> dict[str, 
     """All metrics of one split. Both arguments are [rows]: scores, or classes by name or by index.
 
     A metric is None where it is undefined: Corr of a constant, Acc-7 and Acc-5 off the scale from
-    -3 to 3, and the two-class metrics on a scale that has no negative side.
+    -3 to 3, and the two-class metrics on a scale that has no negative side. CH-SIMS has an Acc-5 of its
+    own, and Acc-3 in place of Acc-7.
     """
     values = from_tallies(tally(truth, prediction, target)[0], target)
     return {name: None if np.isnan(value) else float(value) for name, value in values.items()}
@@ -79,16 +83,18 @@ def from_tallies(tallies: Floats, target: Target) -> dict[str, Floats]:
     with np.errstate(divide="ignore", invalid="ignore"):
         if target.classes:
             return _class_metrics(sums)
-        rows, error, y, p, yy, pp, yp, hits7, hits5 = sums[:MOMENTS]
+        rows, error, y, p, yy, pp, yp, hits5, other_hits = sums[:MOMENTS]
         y_spread, p_spread = yy - y * y / rows, pp - p * p / rows
         varies = (y_spread > CONSTANT_BELOW * yy) & (p_spread > CONSTANT_BELOW * pp)
         corr = np.clip((yp - y * p / rows) / np.sqrt(y_spread * p_spread), -1, 1)
         has0, non0 = map(_class_metrics, np.split(sums[MOMENTS:], 2))
+        is_sims = target.convention == "sims"
         return {
             "mae": error / rows,
             "corr": np.where(varies, corr, np.nan),
-            "acc7": hits7 / rows,
+            "acc7": np.full_like(rows, np.nan) if is_sims else other_hits / rows,
             "acc5": hits5 / rows,
+            **({"acc3": other_hits / rows} if is_sims else {}),
             "has0_acc2": has0["wa"],
             "has0_f1": has0["weighted_f1"],
             "non0_acc2": non0["wa"],
@@ -114,6 +120,12 @@ def rounded(scores: Floats, limit: int) -> Floats:
     return scores.clip(-limit, limit).round()
 
 
+def sims_classes(scores: Floats, count: int) -> Indices:
+    """Which of CH-SIMS's `count` classes each score is in."""
+    # Rounded alike, a label and its float32 copy fall on the same side of an edge.
+    return np.digitize(scores.astype(np.float32), np.array(SIMS_EDGES[count], np.float32), right=True)
+
+
 def _class_tallies(true: NDArray, predicted: NDArray, classes: int, groups: Indices, count: int) -> Floats:
     """[count, 3 * classes]: per group and class, its hits, its true rows and its predicted rows."""
     by_truth, by_prediction = groups * classes + true, groups * classes + predicted
@@ -125,16 +137,22 @@ def _class_tallies(true: NDArray, predicted: NDArray, classes: int, groups: Indi
 def _score_tallies(true: Floats, predicted: Floats, target: Target, groups: Indices, count: int) -> Floats:
     if not (np.isfinite(true).all() and np.isfinite(predicted).all()):
         raise AffectflowError("Cannot score values that are not finite. Training may have diverged.")
+    if is_sims := target.convention == "sims":
+        true, predicted = true.clip(-1, 1), predicted.clip(-1, 1)
+        hits = [sims_classes(true, classes) == sims_classes(predicted, classes) for classes in (5, 3)]
+        sides = true > 0, predicted > 0
+    else:
+        hits = [rounded(true, limit) == rounded(predicted, limit) for limit in (2, 3)]
+        sides = true >= 0, predicted >= 0
     # Corr ignores a shift, and moments about a value of the data lose no digits to a large mean.
     y, p = true - true[:1], predicted - predicted[:1]
-    hits = [rounded(true, limit) == rounded(predicted, limit) for limit in (3, 2)]
     terms = [np.ones(len(true)), np.abs(true - predicted), y, p, y * y, p * p, y * p, *hits]
     sums = np.stack([np.bincount(groups, term, count) for term in terms], axis=1).astype(np.float64)
-    if target.bounds is None or tuple(target.bounds) != SEVEN_POINT_SCALE:
+    if not is_sims and tuple(target.bounds or ()) != SEVEN_POINT_SCALE:
         sums[:, -2:] = np.nan
 
     polar = true != 0
-    has0 = _class_tallies(true >= 0, predicted >= 0, 2, groups, count)
+    has0 = _class_tallies(*sides, 2, groups, count)
     non0 = _class_tallies(true[polar] > 0, predicted[polar] > 0, 2, groups[polar], count)
     # On ratings from 1 to 5 every row is "positive", and any model would score 100%.
     low, high = target.bounds or (true.min(initial=0), true.max(initial=0))

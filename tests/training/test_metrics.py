@@ -30,6 +30,13 @@ def test_the_golden_case():
     )
 
 
+def test_ch_sims_is_clipped_and_counts_zero_as_negative():
+    target = Target("sentiment", bounds=(-1, 1), convention="sims")
+    found = score([-1, -0.4, 0, 0, 0.2, 1], [-1.8, -0.8, -0.05, -0.3, 0.1, 1.5], target)
+    expected = {"mae": 0.85 / 6, "has0_acc2": 1, "has0_f1": 1, "acc3": 4 / 6, "acc5": 3 / 6, "acc7": None}
+    assert {name: found[name] for name in expected} == pytest.approx(expected)
+
+
 def test_a_constant_predictor_has_no_correlation_and_a_third_of_the_f1():
     found = score([-1, -2, 1, 2], [0.1] * 4, SENTIMENT)
     assert found["corr"] is None
