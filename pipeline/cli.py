@@ -180,11 +180,12 @@ def export(
     max_tokens: Annotated[
         int, Option(help="Cut longer rows, and list them. MMSA's own files have 50.")
     ] = 512,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace OUT.pkl if it exists.")] = False,
 ) -> None:
     """Write the store as an MMSA pickle."""
     from affectflow.pipeline.export import export_pickle
 
-    for note in export_pickle(_workspace().open_store(corpus), out, fold, max_tokens):
+    for note in export_pickle(_workspace().open_store(corpus), out, fold, max_tokens, overwrite):
         print(note)
     print(f"Wrote {out}")
 

@@ -60,6 +60,8 @@ class PublishedText(Published):
     def extract(self, clip: Clip) -> Frames:
         if not clip.words:
             raise ClipError("no transcript")
+        if clip.text_features is None:
+            raise MediaError("published features are absent: where no row has any, set `streams.text: bert`")
         return super().extract(clip)
 
 

@@ -1,4 +1,4 @@
-"""A feature pickle in the format of MMSA (Mao and others, 2022), such as its `aligned_50.pkl`."""
+"""A feature pickle in the layout of MMSA (Mao and others, 2022), of MulT or of MAG-BERT."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from math import isfinite
@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from affectflow.errors import AffectflowError
-from affectflow.pipeline.corpora.cmu import MOSEI_COUNTS, MOSI_COUNTS
+from affectflow.pipeline.corpora import pickle_labels
 from affectflow.pipeline.corpora.reader import Listing, Reader
-from affectflow.pipeline.corpora.sentiment import BY_SIGN, SENTIMENT, SentimentTarget, with_target
+from affectflow.pipeline.corpora.sentiment import BY_SIGN, SentimentTarget, with_target
 from affectflow.pipeline.corpora.spelling import as_written
 from affectflow.pipeline.corpora.splits import SPLIT_NAMES, Folds
 from affectflow.records import Media, Problem, Split, Target, Utterance
@@ -17,50 +17,67 @@ from affectflow.words import split_words
 if TYPE_CHECKING:
     from affectflow.features.published.pickles import FeaturePickle
 
-SINGLE_MODALITY_LABELS = {"text_label": "T", "audio_label": "A", "vision_label": "V"}  # CH-SIMS has these
-SIMS_SENTIMENT = Target("sentiment", bounds=(-1.0, 1.0))
 NO_TRANSCRIPT = Problem("text", "repaired", "there is no transcript, so each step's word is [UNK]")
-NEAR_SHARE = 0.05  # a pickle this near in size to a known corpus is compared with it
 
 
 class MmsaPickle(Reader):
-    expects = "an MMSA pickle, such as Processed/aligned_50.pkl"
+    expects = "a pickle of MMSA, MulT or MAG-BERT, such as Processed/aligned_50.pkl"
     published = True
 
     class Options(Reader.Options):
         target: SentimentTarget = "score"
+        bounds: tuple[float, float] | None = None
+        """The scale of the scores, such as [-3, 3]. MOSI, MOSEI, CH-SIMS and our exports need none."""
 
     def inputs(self) -> Iterable[Path]:
         return [self._path()]
 
-    def read(self) -> Listing:
-        from affectflow.features.published.pickles import open_pickle
+    def other_streams(self) -> dict[str, str]:
+        """The entries of `streams` for the modalities of which the file has no vectors."""
+        file = self._open()
+        has_words = any(text for part in file.parts.values() for text in part["raw_text"])
+        others = {"text": "bert" if has_words else "none", "audio": "none", "vision": "none"}
+        return {modality: name for modality, name in others.items() if modality not in file.modalities}
 
-        file = open_pickle(self._path())
-        target = _target(file.about)
-        if target.classes and self.options.target in BY_SIGN:
-            raise AffectflowError(
-                f"{self._path()} holds classes, so `target: {self.options.target}` cannot apply."
-            )
+    def read(self) -> Listing:
+        file = self._open()
+        classes = tuple(file.about["target"]["classes"]) if file.about else ()
+        if classes and (self.options.target in BY_SIGN or self.options.bounds):
+            option = "bounds" if self.options.bounds else f"target: {self.options.target}"
+            raise AffectflowError(f"{self._path()} holds classes, so `{option}` cannot apply.")
         rows: list[Utterance] = []
         fold: dict[str, Split] = {}
         for name in file.parts:
             if name.lower() not in SPLIT_NAMES:
                 raise AffectflowError(f"{self._path()} has a part '{name}'. Expected: train, valid, test.")
-            found = list(self._utterances(file, name, target))
+            found = list(self._utterances(file, name, classes))
             rows += found
             fold.update((row.id, SPLIT_NAMES[name.lower()]) for row in found)
-        if all(row.extras and abs(float(row.label)) <= 1 for row in rows):
-            target = SIMS_SENTIMENT  # On MOSI's scale, its Acc-7 would count three classes as seven.
+        known, usual = (
+            pickle_labels.exported(file.about, len(rows))
+            if file.about
+            else pickle_labels.recognised(rows, fold)
+        )
+        target = known or Target("sentiment")
+        if self.options.bounds not in (None, target.bounds):
+            target = Target(target.name, bounds=self.options.bounds)
         clock = (
             "aligned to words, with no text-free grid" if file.aligned else "unaligned, on a nominal clock"
         )
-        notes = {"layout": f"an MMSA pickle of {', '.join(file.modalities)}; {clock}"}
+        notes = {"layout": f"a pickle of {', '.join(file.modalities)} in {file.layout}'s layout; {clock}"}
+        if target.convention == "sims" and self.options.target not in BY_SIGN:
+            notes["metrics"] = "CH-SIMS's: predictions are clipped to -1 to 1, and zero counts as negative"
         # An export may hold any corpus's split, and some of those share recordings between parts.
         split = Folds([fold], () if file.about else ("recording",), "the pickle's own")
-        near = (c for c in (MOSI_COUNTS, MOSEI_COUNTS) if abs(len(rows) - c.rows) <= NEAR_SHARE * c.rows)
-        listing = Listing(target, rows, split, notes, next(near, None), precut=file.aligned)
+        listing = Listing(target, rows, split, notes, usual, precut=file.aligned)
+        if target.convention == "sims" and self.options.target in BY_SIGN:
+            return pickle_labels.with_sims_classes(listing, self.options.target)
         return with_target(listing, self.options.target)
+
+    def _open(self) -> "FeaturePickle":
+        from affectflow.features.published.pickles import open_pickle
+
+        return open_pickle(self._path())
 
     def _path(self) -> Path:
         found = [self.root] if self.root.is_file() else self.tree.with_suffix(".pkl", ".pickle")
@@ -71,27 +88,31 @@ class MmsaPickle(Reader):
             raise AffectflowError(f"{self.root} holds several pickles: {names}. Make one of them the root.")
         return found[0]
 
-    def _utterances(self, file: "FeaturePickle", name: str, target: Target) -> Iterator[Utterance]:
-        from affectflow.features.published.pickles import ID_SEPARATOR, as_text
+    def _utterances(self, file: "FeaturePickle", name: str, classes: tuple[str, ...]) -> Iterator[Utterance]:
+        from affectflow.features.published.layouts import ID_SEPARATOR, as_text
 
         part, path = file.parts[name], str(self._path())
         labels = self._numbers(part, "regression_labels")
         extras = {
             column: self._numbers(part, key)
-            for column, letter in SINGLE_MODALITY_LABELS.items()
+            for column, letter in pickle_labels.SINGLE_MODALITY_LABELS.items()
             if (key := f"regression_labels_{letter}") in part
         }
         for row, label in enumerate(labels):
             id_, original = as_text(part["id"][row]), as_text(part["raw_text"][row])
             video, separator, _ = id_.partition(ID_SEPARATOR)
             text = original if file.about else as_written(original)
+            if len(split_words(text)) != len(split_words(original)):
+                text = original  # The file's steps are matched to the words of its own spelling.
             stand_ins = () if original.strip() else file.words(part, row)
             text = " ".join(stand_ins) or text
-            media = {modality: Media(path, entry=f"{name}/{row}") for modality in file.modalities}
+            # With an end, the words are spread over all the frames.
+            whole = Media(path, end=file.duration(part, row), entry=f"{name}/{row}")
+            media = dict.fromkeys(file.modalities, whole)
             slots = tuple((float(k), k + 1.0) for k in range(len(split_words(text))))
             yield Utterance(
                 part["utterance_id"][row] if file.about else id_.replace(ID_SEPARATOR, "_"),
-                target.classes[int(part["classification_labels"][row])] if target.classes else label,
+                classes[int(part["classification_labels"][row])] if classes else label,
                 text,
                 original,
                 speaker=part["speaker"][row] if file.about else None,
@@ -112,10 +133,3 @@ class MmsaPickle(Reader):
             return as_typed(part[key]).reshape(len(part["id"])).tolist()
         except (TypeError, ValueError):
             raise AffectflowError(f"{self._path()}: '{key}' is not one number a row.") from None
-
-
-def _target(about: Mapping[str, Any]) -> Target:
-    if not about:
-        return SENTIMENT
-    target = about["target"]
-    return Target(target["name"], tuple(target["classes"]), target["bounds"] and tuple(target["bounds"]))

@@ -1,4 +1,4 @@
-"""Feature files as the CMU Multimodal SDK and MMSA write them."""
+"""Feature files as the CMU Multimodal SDK, MMSA, MulT and MAG-BERT write them."""
 
 import json
 import pickle
@@ -79,6 +79,55 @@ def mmsa_content(aligned=True, rows=2, steps=10):
             **({} if aligned else {"audio_lengths": [np.int64(24)] * rows, "vision_lengths": [30] * rows}),
         }
     return content
+
+
+def labelled_content(sizes, labels, **more):
+    """An MMSA pickle with parts of these sizes, whose rows go round `labels` and each list in `more`."""
+    columns = {"regression_labels": labels, **more}
+    return {
+        part: {
+            "id": [f"{part}$_${number}" for number in range(size)],
+            "raw_text": ["fine"] * size,
+            "text": np.ones((size, 1, 1), np.float32),
+            **{key: np.resize(np.float32(values), size) for key, values in columns.items()},
+        }
+        for part, size in zip(("train", "valid", "test"), sizes, strict=True)
+    }
+
+
+def mult_content(frames=None, id_type="S32"):
+    """Two rows a part, of three words. Word k holds k + 1, plus 100 for audio and 200 for vision.
+
+    With `frames`, audio has twice that many steps and vision that many, and they count likewise.
+    """
+
+    def block(steps, length, width, offset):
+        values = np.zeros((2, length, width), np.float32)
+        values[:, -steps:] = np.arange(1, steps + 1)[:, None] + offset
+        return values
+
+    return {
+        part: {
+            "text": block(3, 8, 6, 0),
+            "audio": block(2 * frames, 70, 5, 100) if frames else block(3, 8, 5, 100),
+            "vision": block(frames, 40, 3, 200) if frames else block(3, 8, 3, 200),
+            "labels": np.float32([[[-1.4]], [[2.2]]]),
+            "id": np.array([[part.encode(), b"0.5", b"2.0"], [part.encode(), b"2.0", b"4.25"]], id_type),
+        }
+        for part in ("train", "valid", "test")
+    }
+
+
+def mag_bert_content(words=("its", "not", "bad")):
+    """Two rows a part. Word k holds k + 1, plus 100 for audio and 200 for vision."""
+    steps = np.arange(1.0, len(words) + 1)[:, None]
+    return {
+        part: [
+            ((list(words), steps.repeat(3, 1) + 200, steps.repeat(5, 1) + 100), label, f"{part}[{number}]")
+            for number, label in enumerate([np.float32([[-1.4]]), np.float32(2.2)])
+        ]
+        for part in ("train", "dev", "test")
+    }
 
 
 def write_pickle(path, content, protocol=4):

@@ -2,8 +2,11 @@ import numpy as np
 import pytest
 
 from affectflow.errors import ClipError, MediaError
+from affectflow.features.api import run_here
 from affectflow.features.pooling import pool
 from affectflow.features.published.extractors import PublishedAudio
+from affectflow.features.timing.chain import TimingOptions, time_words
+from affectflow.pipeline.clips import as_clip
 from affectflow.records import Clip, Media
 from tests.builders.corpora import load
 from tests.builders.corpora_features import (
@@ -76,6 +79,39 @@ def test_unaligned_streams_keep_their_frames_and_share_a_clock(tmp_path):
     (audio, _), (vision, _) = published("audio", row), published("vision", row)
     assert audio.values[:, 0].tolist() == list(range(100, 124))
     assert (len(vision.values), vision.end[-1], audio.end[-1]) == (30, 2.0, 2.0)
+
+
+def with_no_face(frames):
+    """The first row has no face in these frames, and the length that MMSA's files then state."""
+    content = mmsa_content(aligned=False)
+    content["train"]["vision"][0, frames] = 0
+    content["train"]["vision_lengths"][0] = max(1, frames.start)
+    return content
+
+
+@pytest.mark.parametrize("lost", [slice(0, 1), slice(0, 20), slice(5, 8), slice(12, 30)])
+def test_frames_with_no_face_cost_no_other_frame_and_move_none(tmp_path, lost):
+    row = first_row(tmp_path, with_no_face(lost))
+    (audio, _), (vision, _) = published("audio", row), published("vision", row)
+    kept = np.delete(np.arange(30), lost)
+    assert vision.values[vision.valid, 0].tolist() == (kept + 200).tolist()
+    assert vision.start[vision.valid] == pytest.approx(kept / 15)
+    assert audio.start == pytest.approx(np.arange(24) / 12)
+
+
+def test_a_silent_audio_frame_does_not_end_the_audio(tmp_path):
+    content = mmsa_content(aligned=False)
+    content["train"]["audio"][0, 3] = 0
+    content["train"]["audio_lengths"][0] = 3
+    audio, _ = published("audio", first_row(tmp_path, content))
+    assert (np.flatnonzero(~audio.valid).tolist(), audio.values[-1, 0]) == ([3], 123)
+
+
+def test_the_words_of_an_unaligned_row_are_spread_over_all_its_frames(tmp_path):
+    row = first_row(tmp_path, mmsa_content(aligned=False))
+    timing = time_words([as_clip(row)], TimingOptions(), run_here)[0]
+    words = pool(*published("vision", row), timing.start, timing.end)
+    assert words.values[:, 0] == pytest.approx([204.5, 214.5, 224.5])
 
 
 def test_published_covarep_is_pooled_over_voiced_frames_with_infinities_masked(tmp_path):

@@ -45,14 +45,6 @@ def test_a_malformed_pickle_is_explained(tmp_path, key, value, message):
         load("mmsa_pickle", write_pickle(tmp_path / "f.pkl", content))
 
 
-@pytest.mark.parametrize(("single", "bounds"), [(0.4, (-1, 1)), (np.nan, (-3, 3))])
-def test_a_pickle_with_labels_per_modality_is_on_the_scale_of_ch_sims(tmp_path, single, bounds):
-    content = mmsa_content()
-    for part in content.values():
-        part.update(regression_labels=[-1.0, 0.6], regression_labels_T=[single] * 2)
-    assert load("mmsa_pickle", write_pickle(tmp_path / "f.pkl", content)).info.target.bounds == bounds
-
-
 def test_of_two_pickles_one_must_be_named(tmp_path):
     put(tmp_path / "aligned_50.pkl")
     put(tmp_path / "unaligned_50.pkl")
