@@ -33,7 +33,7 @@ extractors:
   mfcc: {kind: librosa, features: [mfcc, pitch, energy], n_mfcc: 20, n_mels: 40, deltas: 2, min_pitch: 65.0, max_pitch: 600.0}
   wav2vec2: {kind: hf_audio, model: facebook/wav2vec2-base-960h, revision: null, layers: all, combine: mean}
   facemesh: {kind: facemesh, fps: 25.0, model_dir: null, landmarks: false}
-  openface: {kind: openface, fps: 25.0, model_dir: null, binary: FeatureExtraction, csv_dir: null, landmarks: false, time_limit: 60.0}
+  openface: {kind: openface, fps: 25.0, model_dir: null, binary: FeatureExtraction, csv_dir: null, landmarks: false, au_static: true, time_limit: 60.0}
   face_embedding: {kind: hf_vision, fps: 5.0, model_dir: null, model: facebook/dinov2-small, revision: null, pooling: model}
   published_text: {kind: published_text}
   published_audio: {kind: published_audio}

@@ -1,7 +1,8 @@
 """The first `params.yaml`. Options are written out, since `dvc exp run -S` refuses a key that it lacks."""
 
 import io
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from ruamel.yaml import YAML
@@ -9,6 +10,7 @@ from ruamel.yaml.comments import CommentedMap
 
 from affectflow.features.registry import EXTRACTORS
 from affectflow.features.timing.chain import TimingOptions
+from affectflow.pipeline.corpora.mmsa_pickle import MmsaPickle
 from affectflow.pipeline.corpora.registry import READERS
 from affectflow.pipeline.params import NO_STREAM, CorpusEntry
 from affectflow.records import MODALITIES
@@ -46,7 +48,6 @@ def first_params(
     overrides: Mapping[str, Mapping[str, Any]],
 ) -> str:
     """`corpora` has each one's reader and options. `overrides` has options by method."""
-    published = all(READERS.load(reader).published for reader, _ in corpora.values())
     values: dict[str, Any] = {
         "corpora": {
             name: {
@@ -56,7 +57,7 @@ def first_params(
             }
             for name, (reader, options) in corpora.items()
         },
-        "streams": {name: f"published_{name}" for name in MODALITIES} if published else RAW_STREAMS,
+        "streams": _streams(corpora.values()),
         "extractors": {NO_STREAM: {}}
         | {name: _entry(EXTRACTORS, **entry) for name, entry in EXTRACTOR_ENTRIES.items()},
         "timing": TimingOptions().model_dump(),
@@ -80,6 +81,16 @@ def first_params(
         text.write(f"\n# {COMMENTS[section]}\n")
         yaml.dump({section: content}, text)
     return text.getvalue().lstrip()
+
+
+def _streams(corpora: Collection[tuple[str, Mapping[str, Any]]]) -> dict[str, str]:
+    if not all(READERS.load(reader).published for reader, _ in corpora):
+        return RAW_STREAMS
+    streams = {str(name): f"published_{name}" for name in MODALITIES}
+    for reader, options in corpora:
+        if READERS.load(reader) is MmsaPickle:
+            streams |= MmsaPickle(MmsaPickle.Options(**options), Path.cwd()).other_streams()
+    return streams
 
 
 def _entry(registry: Registry[Any], kind: str, **options: Any) -> dict[str, Any]:

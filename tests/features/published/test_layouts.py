@@ -2,8 +2,10 @@
 
 import numpy as np
 import pytest
+from ruamel.yaml import YAML
 
 from affectflow.errors import AffectflowError, MediaError
+from affectflow.pipeline.scaffold.params import first_params
 from affectflow.words import split_words
 from tests.builders.corpora import load, make_reader
 from tests.builders.corpora_features import mag_bert_content, mult_content, published, write_pickle
@@ -99,3 +101,9 @@ def test_what_does_not_fit_a_layout_is_named(tmp_path):
     mag_bert["dev"][1] = ("words", 1.0)
     with pytest.raises(AffectflowError, match="row 1 is not MAG-BERT's"):
         read(tmp_path, mag_bert)
+
+
+def test_init_chooses_bert_for_a_pickle_with_transcripts_and_no_text_vectors(tmp_path):
+    root = write_pickle(tmp_path / "f.pkl", mag_bert_content())
+    params = YAML().load(first_params({"mag": ("mmsa_pickle", {"root": root})}, [], {}))
+    assert params["streams"] == {"text": "bert", "audio": "published_audio", "vision": "published_vision"}
