@@ -1,9 +1,11 @@
 """Words as a text model's pieces. Extraction and fine-tuning both read text through this."""
 
+from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from affectflow.hub import Pretrained
+from affectflow.words import Attached, join_words, word_spans
 
 NO_WORD = -1
 OVERLAP_SHARE = 0.25  # of a window, shared with its neighbour so that no piece lacks context
@@ -17,6 +19,8 @@ class Window:
     words: tuple[int, ...]
     """Per piece, the word that it is pooled into. `NO_WORD` for special tokens and for pieces that are
     only context here; every piece of the text is owned by exactly one window."""
+    shared: tuple[tuple[int, int], ...] = ()
+    """A piece's place and a further word in it, where an owned piece spans words that no space divides."""
 
 
 class WordPieces:
@@ -34,13 +38,13 @@ class WordPieces:
         self.padding_id: int = self._tokenizer.pad_token_id or 0
 
     def windows(self, words: Sequence[str]) -> list[Window]:
-        """Every word gets at least one piece: the unknown token, if the tokenizer drops all of it."""
+        """Every word owns or shares a piece: the unknown token, if the tokenizer drops all of it."""
         # The text is tokenised whole, since byte-pair models mark a word by the space before it.
         encoded = self._tokenizer(
-            " ".join(words), return_offsets_mapping=True, split_special_tokens=True, verbose=False
+            join_words(words), return_offsets_mapping=True, split_special_tokens=True, verbose=False
         )
-        word_at = [index for index, word in enumerate(words) for _ in range(len(word) + 1)]
-        pieces: list[list[int]] = [[] for _ in words]
+        starts = [start for start, _ in word_spans(words)]
+        pieces: list[list[tuple[int, range]]] = [[] for _ in words]
         head: list[int] = []
         tail: list[int] = []
         edge = head
@@ -50,12 +54,20 @@ class WordPieces:
             if part is None:
                 edge.append(id_)
             else:
-                pieces[word_at[max(start, end - 1)]].append(id_)
+                first = owner = bisect_right(starts, max(start, end - 1)) - 1
+                while first and start < starts[first] and isinstance(words[first], Attached):
+                    first -= 1
+                pieces[owner].append((id_, range(first, owner)))
                 edge = tail
         if edge is head:
             head, tail = head[:1], head[1:]
-        ids = [id_ for word in pieces for id_ in word or [self.unknown_id]]
-        owners = [index for index, word in enumerate(pieces) for _ in word or [self.unknown_id]]
+        covered = {other for word in pieces for _, others in word for other in others}
+        for index, word in enumerate(pieces):
+            if not word and index not in covered:
+                word.append((self.unknown_id, range(0)))
+        ids = [id_ for word in pieces for id_, _ in word]
+        sharers = [others for word in pieces for _, others in word]
+        owners = [index for index, word in enumerate(pieces) for _ in word]
 
         size = self._limit - len(head) - len(tail)
         context = int(size * OVERLAP_SHARE / 2)
@@ -70,6 +82,7 @@ class WordPieces:
                 Window(
                     (*head, *ids[first:last], *tail),
                     (*[NO_WORD] * before, *owners[owned:stop], *[NO_WORD] * after),
+                    tuple((at, k) for at, others in enumerate(sharers[owned:stop], before) for k in others),
                 )
             )
             owned = stop

@@ -7,8 +7,15 @@ import numpy as np
 import torch
 
 from affectflow.hub import Pretrained
+from affectflow.store.reader import Store
 from affectflow.training.batch import Flags, Rows, Tokens
 from affectflow.wordpieces import NO_WORD, Window, WordPieces
+from affectflow.words import spaced_as
+
+
+def written_words(store: Store) -> list[tuple[str, ...]]:
+    """Each row's words, spaced as in its transcript."""
+    return list(map(spaced_as, store.column("transcript"), store.column("words")))
 
 
 class TokenTable:
@@ -16,7 +23,14 @@ class TokenTable:
 
     def __init__(self, model: Pretrained, texts: Sequence[Sequence[str]], device: torch.device) -> None:
         self._pieces, self._device = WordPieces(model), device
-        self._windows = [_with_words(self._pieces.windows(words)) if words else [] for words in texts]
+        self._windows: list[list[tuple[Rows, Rows]]] = []
+        self._sharers: dict[int, Rows] = {}
+        """For a row with pieces that span words: [2, N], such a piece's word and a further word in it."""
+        for row, words in enumerate(texts):
+            windows = self._pieces.windows(words) if words else []
+            self._windows.append(_with_words(windows) if words else [])
+            if pairs := [(window.words[at], word) for window in windows for at, word in window.shared]:
+                self._sharers[row] = np.array(pairs).T
 
     def vocabulary(self, rows: Rows) -> tuple[int, ...]:
         """The pieces that training on these rows can meet."""
@@ -26,10 +40,15 @@ class TokenTable:
     def tokens(self, rows: Rows, erased: Flags) -> Tokens:
         """`erased` [rows, words] marks the words whose pieces become the unknown token."""
         windows = [(owner, ids, words) for owner, row in enumerate(rows) for ids, words in self._windows[row]]
+        gone = erased.copy()
+        for owner, row in enumerate(rows):
+            if row in self._sharers:  # A piece that stayed would give away an erased word in it.
+                hosts, guests = self._sharers[row]
+                gone[owner, hosts[erased[owner, guests]]] = True
         lengths = np.array([len(ids) for _, ids, _ in windows])
         padded = np.full((len(windows), lengths.max()), self._pieces.padding_id)
         for line, (owner, ids, words) in zip(padded, windows, strict=True):
-            lost = erased[owner, words] & (words != NO_WORD)
+            lost = gone[owner, words] & (words != NO_WORD)
             line[: len(ids)] = np.where(lost, self._pieces.unknown_id, ids)
         mask = np.arange(lengths.max()) < lengths[:, None]
         owners = np.array([owner for owner, _, _ in windows])

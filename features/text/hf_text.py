@@ -64,6 +64,9 @@ class HfText(ModelExtractor):
                 present, first, pieces = np.unique(words[owned], return_index=True, return_counts=True)
                 sums[row][present] += np.add.reduceat(states[owned], first)
                 counts[row][present, 0] += pieces
+                for place, word in window.shared:
+                    sums[row][word] += states[place]
+                    counts[row][word] += 1
         return [self._by_word(total / count) for total, count in zip(sums, counts, strict=True)]
 
     def _passes(self, windows: list[tuple[int, Window]]) -> Iterator[list[tuple[int, Window]]]:

@@ -1,20 +1,34 @@
 """What the aligners share: from written words to spoken tokens, and from token times back to words."""
 
 from abc import abstractmethod
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from affectflow.errors import ClipError
 from affectflow.features.extractor import Extractor
+from affectflow.features.timing.doubts import doubted_stretches
+from affectflow.features.timing.marks import Mark, find_marks, without_marks
 from affectflow.records import Clip, Column, Frames
 
 COLUMNS = (Column("score"),)
 CANNOT_ALIGN = "the transcript could not be aligned"
 POOR_FIT = "transcript does not fit the audio"
+NOTHING_SAID = "the transcript has no spoken word"
+OTHER_SCRIPT = (
+    "the aligner cannot read the transcript's script; "
+    "set timing.aligner to ctc, and timing.model and timing.language to those of its language"
+)
+MOST_UNREAD = 1 / 3  # of the words; with more, the rest would be matched to speech that is not theirs
+MOST_TRIALS = 8  # possible marks that are tried one by one; more are tried a kind at a time
+LEAST_SECONDS = 0.001  # of a word that is not aligned
+
+Times = NDArray[np.float64]
 
 
 @dataclass(frozen=True)
@@ -25,6 +39,10 @@ class Alignment:
     end: NDArray[np.float64]
     score: NDArray[np.float64]
     fit: float
+    likelihood: float
+    """Of the whole path, in nats. It compares two transcripts of one clip."""
+    rival: tuple[Times, Times] | None = None
+    """The starts and ends by another account of the sound. Where they differ, the times are in doubt."""
 
 
 class Aligner(Extractor):
@@ -53,35 +71,82 @@ class Aligner(Extractor):
         sound = read_audio(clip.audio)
         if not sound.samples.any():
             raise ClipError("sound is digital silence")
-        spoken = [self.tokens(word) for word in clip.words]
-        tokens = [token for word in spoken for token in word]
-        found = self.align(sound.samples, tokens) if tokens else None
-        if found is None:
-            raise ClipError(CANNOT_ALIGN)
+        said, found = self._likeliest_reading(sound.samples, clip.words)
+        counts = np.array([len(self.tokens(word)) for word in said])
         problems = []
         if found.fit < self.least_fit:
             # The sound is cut short or damaged, and all the words would be squeezed into what is left.
             if cut := [problem.reason for problem in sound.problems if problem.kind == "suspect"]:
                 raise ClipError(cut[0])
             problems.append(self.problem("suspect", f"{POOR_FIT}: {self.name} score {found.fit:.2f}"))
-        start, end, score = _by_word(found, np.array([len(word) for word in spoken]))
-        return self.frames(
-            score[:, None],
-            np.clip(start, 0, sound.duration),
-            np.clip(end, 0, sound.duration),
-            problems=problems,
-            info={"aligner": self.name, "fit": found.fit, "duration": sound.duration},
-        )
+        if unread := self._unread(said):
+            reason = f"words in a script that the aligner cannot read: {unread} of {len(said)}"
+            problems.append(self.problem("suspect", reason))
+
+        spoken = counts > 0
+        last = np.cumsum(counts[spoken])
+        first = last - counts[spoken]
+
+        def by_word(start: Times, end: Times) -> tuple[Times, Times]:
+            inside = np.clip([start[first], end[last - 1]], 0, sound.duration)
+            return with_unspoken(inside[0], inside[1], spoken, sound.duration)
+
+        score = np.zeros(len(said))
+        score[spoken] = np.add.reduceat(found.score, first) / counts[spoken]
+        times = by_word(found.start, found.end)
+        info = {"aligner": self.name, "fit": found.fit, "duration": sound.duration}
+        if found.rival and (doubts := doubted_stretches(said, times, by_word(*found.rival), sound.duration)):
+            info["doubts"] = doubts
+        return self.frames(score[:, None], *times, problems=problems, info=info)
+
+    def _likeliest_reading(
+        self, samples: NDArray[np.float32], words: Sequence[str]
+    ) -> tuple[list[str], Alignment]:
+        """What is said of each word, and its alignment. Speech that is left out, or made up, fits badly."""
+
+        def read(marks: Sequence[Mark]) -> Alignment | None:
+            tokens = [token for word in without_marks(words, marks) for token in self.tokens(word)]
+            return self.align(samples, tokens) if tokens else None
+
+        marks = find_marks(words)
+        unsaid = [mark for mark in marks if not mark.may_be_speech]
+        said = without_marks(words, unsaid)
+        readable, unread = sum(bool(self.tokens(word)) for word in said), self._unread(said)
+        if unread > MOST_UNREAD * (readable + unread):
+            raise ClipError(OTHER_SCRIPT)
+        if not readable:
+            raise ClipError(NOTHING_SAID)
+        trials: dict[int, list[Mark]] = defaultdict(list)
+        for mark in marks:
+            if mark.may_be_speech:
+                trials[mark.start if len(marks) - len(unsaid) <= MOST_TRIALS else mark.kind].append(mark)
+        best = read(unsaid)
+        for trial in trials.values():
+            other = read([*unsaid, *trial])
+            if best is None or (other and other.likelihood > best.likelihood):
+                best, unsaid = other, [*unsaid, *trial]
+        if best is None:
+            raise ClipError(CANNOT_ALIGN)
+        return without_marks(words, unsaid), best
+
+    def _unread(self, said: Sequence[str]) -> int:
+        return sum(any(map(str.isalnum, word)) and not self.tokens(word) for word in said)
 
 
-def _by_word(found: Alignment, counts: NDArray[np.int64]) -> tuple[NDArray[np.float64], ...]:
-    """A word with no token shares the span of the spoken word before it, or else the first one."""
-    spoken = counts > 0
-    last = np.cumsum(counts[spoken])
-    first = last - counts[spoken]
-    host = np.maximum(np.cumsum(spoken) - 1, 0)
-    start, end = found.start[first][host], found.end[last - 1][host]
-    share = (end - start) / np.bincount(host)[host]
-    place = np.arange(len(host)) - np.searchsorted(host, host)
-    score = (np.add.reduceat(found.score, first) / counts[spoken])[host] * spoken
-    return np.round(start + place * share, 6), np.round(start + (place + 1) * share, 6), score
+def with_unspoken(start: Times, end: Times, spoken: NDArray[np.bool_], duration: float) -> tuple[Times, Times]:
+    """Every word's times, from those of the `spoken` ones. The others share the pause that they are in.
+
+    Where there is no pause, a neighbour gives up a millisecond, so that no word is empty.
+    """
+    edges = np.concatenate([[0], np.column_stack([start, end]).ravel(), [duration]])
+    pauses, words = edges.reshape(-1, 2), edges[1:-1].reshape(-1, 2)  # two views of the same edges
+    places, counts = np.unique(np.cumsum(spoken)[~spoken], return_counts=True)
+    shares = [np.zeros((0, 2))]
+    for place, count in zip(places, counts, strict=True):
+        lacking = max(0, count * LEAST_SECONDS - np.ptp(pauses[place]))
+        lent = min(lacking, np.ptp(words[max(place - 1, 0)]) / 2)
+        pauses[place] += (-lent, 0) if place else (0, lent)
+        shares.append(sliding_window_view(np.linspace(pauses[place, 0], pauses[place, 1], count + 1), 2))
+    times = np.empty((2, len(spoken)))
+    times[:, spoken], times[:, ~spoken] = words.T, np.concatenate(shares).T
+    return times[0].round(6), times[1].round(6)

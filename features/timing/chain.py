@@ -2,17 +2,20 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from itertools import chain, islice
 from typing import Any, Literal
 
 import numpy as np
 
 from affectflow.errors import MEDIA_ABSENT, ClipError
 from affectflow.features.extractor import Extractor
-from affectflow.features.timing.aligner import CANNOT_ALIGN, COLUMNS, POOR_FIT
+from affectflow.features.timing.aligner import CANNOT_ALIGN, COLUMNS, OTHER_SCRIPT, POOR_FIT, with_unspoken
 from affectflow.features.timing.ctc import CtcAligner
+from affectflow.features.timing.doubts import doubted_clips, settled
 from affectflow.features.timing.hmm.aligner import HmmAligner
+from affectflow.features.timing.marks import find_marks, without_marks
 from affectflow.records import Clip, Frames, Problem, Word
-from affectflow.words import TYPICAL_WORD_SECONDS
+from affectflow.words import TYPICAL_WORD_SECONDS, times_by_word
 
 NAMES = tuple(column.name for column in COLUMNS)
 
@@ -21,7 +24,7 @@ Runner = Callable[[type[Extractor], Mapping[str, Any], Sequence[Clip]], Sequence
 
 
 class TimingOptions(CtcAligner.Options):
-    """`model` and `language` are the CTC aligner's, which also takes the clips that `hmm` cannot align."""
+    """`model` and `language` are the CTC aligner's, which also takes what `hmm` cannot align or doubts."""
 
     aligner: Literal["hmm", "ctc"] = "hmm"
 
@@ -35,9 +38,17 @@ def time_words(clips: Sequence[Clip], options: TimingOptions, run: Runner) -> li
     found: dict[int, Frames] = {}
     waiting = [row for row, clip in enumerate(clips) if clip.words and clip.audio and not clip.audio.entry]
     for aligner, settings in options.chain():
-        if waiting:
-            found.update(zip(waiting, run(aligner, settings, [clips[row] for row in waiting]), strict=True))
-            waiting = [row for row in waiting if _reason(found[row]) == CANNOT_ALIGN]
+        doubted = {row: doubted_clips(clips[row], frames) for row, frames in found.items()}
+        # Whole clips and doubted stretches go in one job, so that the model is loaded once.
+        if asked := [*(clips[row] for row in waiting), *chain.from_iterable(doubted.values())]:
+            answers = iter(run(aligner, settings, asked))
+            found |= {row: next(answers) for row in waiting}
+            found |= {
+                row: settled(found[row], list(islice(answers, len(parts))))
+                for row, parts in doubted.items()
+                if parts
+            }
+            waiting = [row for row in waiting if _reason(found[row]) in (CANNOT_ALIGN, OTHER_SCRIPT)]
     return [
         found[row] if row in found and not _reason(found[row]) else _even(clip, found.get(row))
         for row, clip in enumerate(clips)
@@ -46,7 +57,7 @@ def time_words(clips: Sequence[Clip], options: TimingOptions, run: Runner) -> li
 
 def given_times(clip: Clip, times: Sequence[tuple[float, float]]) -> Frames:
     """A corpus's own word times, kept inside the clip."""
-    start, end = np.array(times, np.float64).reshape(-1, 2).T
+    start, end = np.array(times_by_word(clip.words, times), np.float64).reshape(-1, 2).T
     duration = _length(clip) or float(end.max(initial=0))
     return _frames(np.clip(start, 0, duration), np.clip(end, 0, duration), "corpus", duration)
 
@@ -63,10 +74,13 @@ def _reason(frames: Frames) -> str | None:
 
 def _even(clip: Clip, failure: Frames | None) -> Frames:
     duration = _length(clip) or len(clip.words) * TYPICAL_WORD_SECONDS
-    edges = np.linspace(0, duration, len(clip.words) + 1)
-    frames = _frames(edges[:-1], edges[1:], "even", duration)
     if not clip.words:
-        return frames
+        return _frames(np.zeros(0), np.zeros(0), "even", duration)
+    said = without_marks(clip.words, (mark for mark in find_marks(clip.words) if not mark.may_be_speech))
+    spoken = np.array([any(map(str.isalnum, word)) or word == "&" for word in said])
+    spoken |= not spoken.any()
+    edges = np.linspace(0, duration, spoken.sum() + 1)
+    frames = _frames(*with_unspoken(edges[:-1], edges[1:], spoken, duration), "even", duration)
     reason = _reason(failure) if failure else "no recording" if clip.audio else MEDIA_ABSENT
     problems = [Problem("timing", "repaired", f"words are spread evenly over the clip: {reason}")]
     if reason in (CANNOT_ALIGN, "sound is digital silence"):

@@ -1,6 +1,7 @@
 """Forced alignment with a wav2vec2-style model that spells its output in characters."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,7 +9,8 @@ from numpy.typing import NDArray
 from affectflow.errors import AffectflowError
 from affectflow.features.model_extractor import ModelExtractor, ModelOptions
 from affectflow.features.timing.aligner import Aligner, Alignment
-from affectflow.features.timing.spoken import spoken_tokens, without_accents
+from affectflow.features.timing.spoken import DIGITS, spoken_tokens, without_accents
+from affectflow.words import is_unspaced
 
 # The model fires once inside each sound, so a word's raw span starts late and ends early.
 LATE_START_SECONDS = 0.055
@@ -34,8 +36,8 @@ class CtcAligner(Aligner, ModelExtractor):
         from affectflow.features.audio.waveform_model import WaveformModel
 
         super().__init__(options)
-        if options.language not in CONVERTER_CLASSES:
-            raise AffectflowError(f"timing.language is one of {', '.join(CONVERTER_CLASSES)}.")
+        if options.language not in (languages := [*CONVERTER_CLASSES, *DIGITS]):
+            raise AffectflowError(f"timing.language is one of {', '.join(languages)}.")
         pretrained = options.pretrained
         tokenizer = pretrained.load_tokenizer()
         vocabulary = tokenizer.get_vocab()
@@ -55,8 +57,9 @@ class CtcAligner(Aligner, ModelExtractor):
     def align(self, samples: NDArray[np.float32], tokens: Sequence[str]) -> Alignment | None:
         labels: list[int] = []
         first, last = [], []
-        for token in tokens:
-            if labels and self._space is not None:
+        for before, token in pairwise(["", *tokens]):
+            # A model of a script that has no spaces writes none.
+            if before and self._space is not None and not (is_unspaced(before[-1]) and is_unspaced(token[0])):
                 labels.append(self._space)
             first.append(len(labels))
             labels += [self._letters[letter] for letter in token]
@@ -76,7 +79,9 @@ class CtcAligner(Aligner, ModelExtractor):
         end = frame_end[leaves[last]] + EARLY_END_SECONDS
         middle = (end[:-1] + start[1:]) / 2
         end[:-1], start[1:] = np.minimum(end[:-1], middle), np.maximum(start[1:], middle)
-        return Alignment(start, end, scores, float(scores.mean()))
+        written = np.where(path % 2, np.array([*labels, 0])[path // 2], self._blank)
+        likelihood = float(log_probs[np.arange(len(path)), written].sum())
+        return Alignment(start, end, scores, float(scores.mean()), likelihood)
 
 
 def best_path(

@@ -8,6 +8,7 @@ SIGNS = {"%": " percent ", "&": " and ", "+": " plus ", "@": " at ", "=": " equa
 ABBREVIATIONS = {"mr": "mister", "mrs": "missus", "dr": "doctor", "vs": "versus"}
 LONGEST_NUMBER = 15  # digits; a longer one is read out digit by digit
 YEARS = range(1100, 2100)
+DIGITS = {"zh": "零一二三四五六七八九"}  # for languages that num2words lacks
 
 _NUMBER = re.compile(
     r"(?P<currency>[$£€])?(?P<whole>\d{1,3}(?:,\d{3})+(?!\d)|\d+)"
@@ -21,7 +22,10 @@ def spoken_tokens(word: str, language: str = "en") -> list[str]:
     """Lower-case tokens of letters and apostrophes. Empty for a word that has no sound, such as `!`."""
     text = unicodedata.normalize("NFKC", word).lower().replace("’", "'")
     if language != "en":
-        return _TOKEN.findall(re.sub(r"[0-9]+", lambda match: f" {_say(match[0], language)} ", text))
+        text = re.sub(r"[0-9]+", lambda match: f" {_say(match[0], language)} ", text)
+        # Thai and Indic vowels are combining marks, which a regular expression takes for no letters.
+        kept = (sign if sign == "'" or unicodedata.category(sign)[0] in "LM" else " " for sign in text)
+        return [token.strip("'") for token in "".join(kept).split() if any(map(str.isalpha, token))]
     text = _NUMBER.sub(lambda match: f" {_english(match)} ", text).translate(str.maketrans(SIGNS))
     return [ABBREVIATIONS.get(token, token) for token in _TOKEN.findall(text)]
 
@@ -51,6 +55,8 @@ def _english(number: re.Match[str]) -> str:
 def _say(digits: str, language: str = "en", form: str = "cardinal") -> str:
     from num2words import num2words
 
+    if language in DIGITS:
+        return " ".join(DIGITS[language][int(digit)] for digit in digits)
     if len(digits) > LONGEST_NUMBER or (len(digits) > 1 and digits.startswith("0")):
         return " ".join(
             "oh" if digit == "0" and language == "en" else _say(digit, language) for digit in digits

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from affectflow.features.published.sequences import NO_ROW, Sequences, word_entry
 from affectflow.features.published.source import UNKNOWN_WORD
 from affectflow.records import Media
-from affectflow.words import split_words
+from affectflow.words import spaced_groups, split_words, times_by_word
 
 PAUSES = frozenset({"sp", "sil", ""})
 # Longer words take longer to say. The MOSI file known to be shifted gives 0.00 as stored and 0.52 shifted.
@@ -45,15 +45,18 @@ class TimedWords:
         if not len(inside):
             return None
         edges = np.maximum.accumulate(np.clip(times[inside], start, end).ravel() - start).round(6)
+        text = " ".join(words[index] for index in inside)
+        parts = split_words(text)  # A token such as `well--it` is several words, which share its vector.
         media = None
         if vectors and (vector_entry := vectors.entry_for(key)):
             theirs = vectors.intervals(vector_entry)
             # A file with the same intervals shares any shift of the words' times. Another has true ones.
             in_step = np.array_equal(self._file.intervals(entry), theirs)
             chosen = rows[inside].tolist() if in_step else _same_rows(times[inside], theirs)
-            media = Media(str(vectors.path), entry=word_entry(vector_entry, chosen))
-        pairs = tuple((first, last) for first, last in edges.reshape(-1, 2).tolist())
-        return Said(" ".join(words[index] for index in inside), pairs, media)
+            media = Media(str(vectors.path), entry=word_entry(vector_entry, [chosen[k] for k in spaced_groups(parts)]))
+        pairs = times_by_word(parts, [(first, last) for first, last in edges.reshape(-1, 2).tolist()])
+        assert pairs is not None
+        return Said(text, pairs, media)
 
     def cut(self, features: Sequences) -> bool:
         """Whether another file's rows are this one's words, as after the SDK's `align`."""

@@ -1,6 +1,7 @@
 """The `hmm` aligner."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -8,14 +9,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from affectflow.features.timing.aligner import Aligner, Alignment
-from affectflow.features.timing.hmm.graph import NO_WORD, Graph
-from affectflow.features.timing.hmm.model import AcousticModel, Floats, read_dictionary
+from affectflow.features.timing.aligner import Aligner, Alignment, Times
+from affectflow.features.timing.hmm.graph import NO_WORD, SILENCE, Graph
+from affectflow.features.timing.hmm.model import STATES, AcousticModel, Floats, read_dictionary
 from affectflow.features.timing.hmm.pronunciation import pronounce
 from affectflow.features.timing.spoken import spoken_tokens, without_accents
 
 FRAME_SECONDS = 0.01
 BLOCK_FRAMES = 256  # scored at once, within the processor's cache
+KEPT_BLOCKS = 32  # of costs; a longer clip's earlier ones are computed again on the way back
+# Breaths, clicks and quiet come in any order, so a pause takes the best state of these, at a cost in nats.
+PAUSE_PHONES = {SILENCE: 0.0, "+NSN+": 1.0, "+SPN+": 1.0}
+HESITATION_COST = 3.0  # nats a frame, at most, for a pause that may hold speech which the transcript omits
 COST_SCALE = 3.5  # nats a frame that divide a score by e; a well-fitting word's is then about 0.6
 
 
@@ -34,6 +39,9 @@ class HmmAligner(Aligner):
         folder = Path(str(files("pocketsphinx"))) / "model" / "en-us"
         self._model = AcousticModel(folder / "en-us")
         self._dictionary = read_dictionary(folder / "cmudict-en-us.dict")
+        phones = [self._model.phones[name] for name in PAUSE_PHONES]
+        self._pause_sounds = [(phone, phone * STATES + state) for phone in phones for state in range(STATES)]
+        self._pause_costs = np.repeat(np.array([*PAUSE_PHONES.values()], np.float32), STATES)
 
     def tokens(self, word: str) -> list[str]:
         tokens = [without_accents(token).strip("'") for token in spoken_tokens(word)]
@@ -51,24 +59,37 @@ class HmmAligner(Aligner):
         known = self._dictionary
         graph = Graph(self._model, [known.get(token) or [pronounce(token, known)] for token in tokens])
         heard = features(samples)
-        sounds = {sound: row for row, sound in enumerate(sorted(set(graph.sounds)))}
-        rows = np.array([sounds[sound] for sound in graph.sounds])
+        sounds = {sound: row for row, sound in enumerate(sorted({*graph.sounds, *self._pause_sounds}))}
+        rows, words = np.array([sounds[sound] for sound in graph.sounds]), np.array(graph.words)
         blocks = np.array_split(heard, -(-heard.shape[2] // BLOCK_FRAMES), axis=2)
 
+        @lru_cache(KEPT_BLOCKS)
         def costs_of(block: int) -> Floats:
-            return self._model.costs(blocks[block], list(sounds))
+            """The sounds' costs, then a pause's, and then a hesitation's."""
+            costs = self._model.costs(blocks[block], list(sounds))
+            pause = (costs[:, [sounds[sound] for sound in self._pause_sounds]] + self._pause_costs).min(axis=1)
+            return np.column_stack([costs, pause, np.minimum(pause, HESITATION_COST)])
 
-        found = best_path(graph.sources, graph.ends, rows, costs_of, len(blocks))
-        if found is None:
+        # Allowing for hesitations mends some words and loses others, so it only says which are in doubt.
+        found, rival = (
+            best_path(graph.sources, graph.ends, np.where(words == NO_WORD, row, rows), costs_of, len(blocks))
+            for row in (len(sounds), len(sounds) + 1)
+        )
+        if found is None or rival is None:
             return None
-        path, costs = found
-        words = np.array(graph.words)[path]
-        spoken = np.flatnonzero(words != NO_WORD)
-        _, firsts, lengths = np.unique(words[spoken], return_index=True, return_counts=True)
-        start = spoken[firsts].astype(np.float64)
-        scores = _score(np.add.reduceat(costs[spoken], firsts) / lengths)
+        path, costs, likelihood = found
+        spoken = words[path] != NO_WORD
+        owners = words[path][spoken]
+        scores = _score(np.bincount(owners, costs[spoken]) / np.bincount(owners))
         fit = float(_score(costs[spoken].mean()))
-        return Alignment(start * FRAME_SECONDS, (start + lengths) * FRAME_SECONDS, scores, fit)
+        return Alignment(*_times(words[path]), scores, fit, likelihood, _times(words[rival[0]]))
+
+
+def _times(words: NDArray[np.int64]) -> tuple[Times, Times]:
+    """Each word's start and end, from each frame's word."""
+    spoken = np.flatnonzero(words != NO_WORD)
+    _, firsts, lengths = np.unique(words[spoken], return_index=True, return_counts=True)
+    return spoken[firsts] * FRAME_SECONDS, (spoken[firsts] + lengths) * FRAME_SECONDS
 
 
 def _score(cost: Any) -> NDArray[np.float64]:

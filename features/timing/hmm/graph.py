@@ -9,6 +9,7 @@ from affectflow.features.timing.hmm.model import STATES, AcousticModel, Position
 NO_WORD = -1
 SILENCE = "SIL"
 PAUSE_CHANCE = -10.0  # the log probability of a pause between two words
+DWELL_COST = 0.75  # nats for each further frame in a word's state, so that words do not stretch over pauses
 
 Exits = list[tuple[int, float]]
 """States, each with the log probability of leaving it."""
@@ -70,7 +71,8 @@ class Graph:
         model = self._model
         for place, senone in enumerate(model.senones[position, phone, before, after].tolist()):
             state = len(self.sources)
-            self.sources.append([(state, model.stay[phone][place]), *entries])
+            stay = model.stay[phone][place] - DWELL_COST * (word != NO_WORD)
+            self.sources.append([(state, stay), *entries])
             self.words.append(word)
             self.sounds.append((phone, senone))
             entries = [(state, model.leave[phone][place])]

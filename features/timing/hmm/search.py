@@ -4,7 +4,6 @@ A beam would be quicker on clips of many minutes, but loses the path over speech
 """
 
 from collections.abc import Callable
-from functools import lru_cache
 from itertools import chain
 
 import numpy as np
@@ -14,24 +13,21 @@ from numpy.typing import NDArray
 from affectflow.features.timing.hmm.graph import Exits
 from affectflow.features.timing.hmm.model import Floats
 
-KEPT_BLOCKS = 32  # of costs; a longer clip's earlier ones are computed again on the way back
-
 Indices = NDArray[np.integer]
 Scores = NDArray[np.float64]
 
 
 def best_path(
-    sources: list[Exits], ends: Exits, rows: Indices, block_costs: Callable[[int], Floats], blocks: int
-) -> tuple[Indices, Floats] | None:
-    """Each frame's state, and its cost there. None if no path reaches an end.
+    sources: list[Exits], ends: Exits, rows: Indices, costs_of: Callable[[int], Floats], blocks: int
+) -> tuple[Indices, Floats, float] | None:
+    """Each frame's state, its cost there, and the path's log likelihood. None if no path reaches an end.
 
-    No state has a later one among its `sources`. `block_costs` gives the costs in nats of one block of
+    No state has a later one among its `sources`. `costs_of` gives the costs in nats of one block of
     frames, as [frames, senones], and `rows` each state's senone in them.
     """
     origins, chances = (np.array(part) for part in zip(*chain.from_iterable(sources), strict=True))
     targets = np.repeat(np.arange(len(sources)), list(map(len, sources)))
     earliest = np.minimum.accumulate([min(ways, default=(0, 0))[0] for ways in sources[::-1]])[::-1].tolist()
-    costs_of = lru_cache(KEPT_BLOCKS)(block_costs)
 
     def advance(block: int, scores: NDArray[np.floating], low: int, high: int, depth: int) -> Scores:
         """The scores of states `low` to `high`. Row k % `depth` has them after k frames of the block."""
@@ -67,7 +63,7 @@ def best_path(
             _, state = max([(table.item(frame, way - low) + chance, way) for way, chance in sources[state]])
         path.append(states)
         paid.append(costs[np.arange(len(costs)), rows[states]])
-    return np.concatenate(path[::-1]), np.concatenate(paid[::-1])
+    return np.concatenate(path[::-1]), np.concatenate(paid[::-1]), float(score)
 
 
 @njit(cache=True)

@@ -1,0 +1,86 @@
+"""A second opinion on the stretches of a clip where two accounts of the sound put words apart.
+
+The CTC aligner costs ten times as much as the HMM, so it hears only these stretches.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TypedDict
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from affectflow.records import Clip, Frames, Problem
+
+DOUBTFUL_TIMES = "words whose times are in doubt"
+DOUBT_SECONDS = 0.3  # between two accounts of a word's start or end
+AGREED_SECONDS = 0.2  # within this of the second opinion, the HMM's finer boundaries are kept
+CONTEXT_WORDS = 2  # heard on each side of a doubted word
+MARGIN_SECONDS = 0.5  # of a pause around those
+SURE = 0.5  # a word's score in the second opinion
+
+Spans = tuple[NDArray[np.float64], NDArray[np.float64]]
+
+
+class Stretch(TypedDict):
+    """Plain values, as it is cached in `Frames.info`."""
+
+    first: int
+    said: list[str]
+    """The words from number `first` on, without marks."""
+    start: float
+    end: float
+
+
+def doubted_stretches(said: Sequence[str], times: Spans, rival: Spans, duration: float) -> list[Stretch]:
+    """No two overlap, and none overlaps a word outside it."""
+    doubted = (_apart(times, rival) > DOUBT_SECONDS) & np.array(list(map(bool, said)))
+    near = np.convolve(doubted, np.ones(2 * CONTEXT_WORDS + 1))[CONTEXT_WORDS:-CONTEXT_WORDS] > 0
+    ends, starts = [0, *times[1]], [*times[0], duration]
+    stretches = []
+    for first, stop in np.flatnonzero(np.diff(near, prepend=False, append=False)).reshape(-1, 2).tolist():
+        start = max(min(times[0][first], rival[0][first]) - MARGIN_SECONDS, ends[first])
+        end = min(max(times[1][stop - 1], rival[1][stop - 1]) + MARGIN_SECONDS, starts[stop])
+        stretches.append(Stretch(first=first, said=[*said[first:stop]], start=float(start), end=float(end)))
+    return stretches
+
+
+def doubted_clips(clip: Clip, timing: Frames) -> list[Clip]:
+    """Each of a timing's doubted stretches as a clip of its own."""
+    assert clip.audio is not None
+    zero = clip.audio.start
+    return [
+        Clip(tuple(part["said"]), replace(clip.audio, start=zero + part["start"], end=zero + part["end"]))
+        for part in timing.info.get("doubts", ())
+    ]
+
+
+def settled(timing: Frames, opinions: Sequence[Frames]) -> Frames:
+    """A stretch takes the second opinion's times if that is sure of a word somewhere else.
+
+    Words that it puts elsewhere without being sure of them are counted in a problem.
+    """
+    info = dict(timing.info)
+    start, end, scores = timing.start.copy(), timing.end.copy(), timing.values.copy()
+    doubtful = 0
+    for part, opinion in zip(info.pop("doubts"), opinions, strict=True):
+        said = np.array(list(map(bool, part["said"])))
+        if not len(opinion.values):
+            doubtful += said.sum()
+            continue
+        words = slice(part["first"], part["first"] + len(said))
+        heard = np.minimum(np.array([opinion.start, opinion.end]) + part["start"], part["end"]).round(6)
+        apart, sure = _apart((start[words], end[words]), heard), opinion.values[:, 0] > SURE
+        doubtful += (said & ~sure & (apart > DOUBT_SECONDS)).sum()
+        if (sure & (apart > AGREED_SECONDS)).any():
+            start[words], end[words], scores[words] = heard[0], heard[1], opinion.values
+            info["aligner"] = f"{timing.info['aligner']}+{opinion.info['aligner']}"
+    problems = timing.problems
+    if doubtful:
+        problems += (Problem("timing", "suspect", f"{DOUBTFUL_TIMES}: {doubtful} of {len(start)}"),)
+    return replace(timing, values=scores, start=start, end=end, problems=problems, info=info)
+
+
+def _apart(one: ArrayLike, other: ArrayLike) -> NDArray[np.float64]:
+    """Per word, the greater distance of its two edges."""
+    return np.abs(np.subtract(one, other)).max(axis=0)
