@@ -95,7 +95,8 @@ class Aligner(Extractor):
         score[spoken] = np.add.reduceat(found.score, first) / counts[spoken]
         times = by_word(found.start, found.end)
         info = {"aligner": self.name, "fit": found.fit, "duration": sound.duration}
-        if found.rival and (doubts := doubted_stretches(said, times, by_word(*found.rival), sound.duration)):
+        rival = found.rival and by_word(*found.rival)
+        if rival and (doubts := doubted_stretches(said, times, rival, score, sound.duration)):
             info["doubts"] = doubts
         return self.frames(score[:, None], *times, problems=problems, info=info)
 
@@ -133,7 +134,9 @@ class Aligner(Extractor):
         return sum(any(map(str.isalnum, word)) and not self.tokens(word) for word in said)
 
 
-def with_unspoken(start: Times, end: Times, spoken: NDArray[np.bool_], duration: float) -> tuple[Times, Times]:
+def with_unspoken(
+    start: Times, end: Times, spoken: NDArray[np.bool_], duration: float
+) -> tuple[Times, Times]:
     """Every word's times, from those of the `spoken` ones. The others share the pause that they are in.
 
     Where there is no pause, a neighbour gives up a millisecond, so that no word is empty.

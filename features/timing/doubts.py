@@ -1,4 +1,4 @@
-"""A second opinion on the stretches of a clip where two accounts of the sound put words apart.
+"""A second opinion on the stretches of a clip where words may have strayed.
 
 The CTC aligner costs ten times as much as the HMM, so it hears only these stretches.
 """
@@ -8,12 +8,14 @@ from dataclasses import replace
 from typing import TypedDict
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from affectflow.records import Clip, Frames, Problem
 
 DOUBTFUL_TIMES = "words whose times are in doubt"
-DOUBT_SECONDS = 0.3  # between two accounts of a word's start or end
+DOUBT_SECONDS = 0.3  # between two accounts of a word's start
+BRIEF_SECONDS = 0.155
+POOR = 0.35  # a word's score in the first opinion
 AGREED_SECONDS = 0.2  # within this of the second opinion, the HMM's finer boundaries are kept
 CONTEXT_WORDS = 2  # heard on each side of a doubted word
 MARGIN_SECONDS = 0.5  # of a pause around those
@@ -32,9 +34,17 @@ class Stretch(TypedDict):
     end: float
 
 
-def doubted_stretches(said: Sequence[str], times: Spans, rival: Spans, duration: float) -> list[Stretch]:
+def doubted_stretches(
+    said: Sequence[str], times: Spans, rival: Spans, scores: NDArray[np.float64], duration: float
+) -> list[Stretch]:
     """No two overlap, and none overlaps a word outside it."""
-    doubted = (_apart(times, rival) > DOUBT_SECONDS) & np.array(list(map(bool, said)))
+    spoken = np.flatnonzero(scores)
+    start, end = times[0][spoken], times[1][spoken]
+    pauses = np.pad(start[1:] - end[:-1] > DOUBT_SECONDS, 1)
+    # A brief word that fits badly beside a pause often belongs on the pause's other side.
+    adrift = (pauses[:-1] | pauses[1:]) & (end - start < BRIEF_SECONDS) & (scores[spoken] < POOR)
+    doubted = np.zeros(len(said), bool)
+    doubted[spoken] = adrift | (np.abs(start - rival[0][spoken]) > DOUBT_SECONDS)
     near = np.convolve(doubted, np.ones(2 * CONTEXT_WORDS + 1))[CONTEXT_WORDS:-CONTEXT_WORDS] > 0
     ends, starts = [0, *times[1]], [*times[0], duration]
     stretches = []
@@ -70,7 +80,7 @@ def settled(timing: Frames, opinions: Sequence[Frames]) -> Frames:
             continue
         words = slice(part["first"], part["first"] + len(said))
         heard = np.minimum(np.array([opinion.start, opinion.end]) + part["start"], part["end"]).round(6)
-        apart, sure = _apart((start[words], end[words]), heard), opinion.values[:, 0] > SURE
+        apart, sure = np.abs(heard - [start[words], end[words]]).max(axis=0), opinion.values[:, 0] > SURE
         doubtful += (said & ~sure & (apart > DOUBT_SECONDS)).sum()
         if (sure & (apart > AGREED_SECONDS)).any():
             start[words], end[words], scores[words] = heard[0], heard[1], opinion.values
@@ -79,8 +89,3 @@ def settled(timing: Frames, opinions: Sequence[Frames]) -> Frames:
     if doubtful:
         problems += (Problem("timing", "suspect", f"{DOUBTFUL_TIMES}: {doubtful} of {len(start)}"),)
     return replace(timing, values=scores, start=start, end=end, problems=problems, info=info)
-
-
-def _apart(one: ArrayLike, other: ArrayLike) -> NDArray[np.float64]:
-    """Per word, the greater distance of its two edges."""
-    return np.abs(np.subtract(one, other)).max(axis=0)

@@ -53,7 +53,9 @@ class TimedWords:
             # A file with the same intervals shares any shift of the words' times. Another has true ones.
             in_step = np.array_equal(self._file.intervals(entry), theirs)
             chosen = rows[inside].tolist() if in_step else _same_rows(times[inside], theirs)
-            media = Media(str(vectors.path), entry=word_entry(vector_entry, [chosen[k] for k in spaced_groups(parts)]))
+            media = Media(
+                str(vectors.path), entry=word_entry(vector_entry, [chosen[k] for k in spaced_groups(parts)])
+            )
         pairs = times_by_word(parts, [(first, last) for first, last in edges.reshape(-1, 2).tolist()])
         assert pairs is not None
         return Said(text, pairs, media)

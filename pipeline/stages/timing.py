@@ -31,7 +31,9 @@ def run(workspace: Workspace, corpus: str) -> None:
         def watch(problems: Mapping[int, Sequence[Problem]]) -> None:
             if "audio" in params.used:
                 # The others are stretches of clips that have been counted.
-                whole = {index: positions[id(some[index])] for index in problems if id(some[index]) in positions}
+                whole = {
+                    index: positions[id(some[index])] for index in problems if id(some[index]) in positions
+                }
                 missing.add({position: problems[index] for index, position in whole.items()})
 
         return list(extract_rows(Job.of(aligner, options), some, workspace.row_cache, watch))

@@ -67,7 +67,9 @@ class HmmAligner(Aligner):
         def costs_of(block: int) -> Floats:
             """The sounds' costs, then a pause's, and then a hesitation's."""
             costs = self._model.costs(blocks[block], list(sounds))
-            pause = (costs[:, [sounds[sound] for sound in self._pause_sounds]] + self._pause_costs).min(axis=1)
+            pause = (costs[:, [sounds[sound] for sound in self._pause_sounds]] + self._pause_costs).min(
+                axis=1
+            )
             return np.column_stack([costs, pause, np.minimum(pause, HESITATION_COST)])
 
         # Allowing for hesitations mends some words and loses others, so it only says which are in doubt.
