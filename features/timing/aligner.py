@@ -4,16 +4,17 @@ from abc import abstractmethod
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress
 from typing import ClassVar
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from affectflow.errors import ClipError
 from affectflow.features.extractor import Extractor
+from affectflow.features.pooling import Times
 from affectflow.features.timing.doubts import doubted_stretches
-from affectflow.features.timing.marks import Mark, find_marks, without_marks
+from affectflow.features.timing.marks import Mark, find_marks, with_unspoken, without_marks
 from affectflow.records import Clip, Column, Frames
 
 COLUMNS = (Column("score"),)
@@ -26,9 +27,6 @@ OTHER_SCRIPT = (
 )
 MOST_UNREAD = 1 / 3  # of the words; with more, the rest would be matched to speech that is not theirs
 MOST_TRIALS = 8  # possible marks that are tried one by one; more are tried a kind at a time
-LEAST_SECONDS = 0.001  # of a word that is not aligned
-
-Times = NDArray[np.float64]
 
 
 @dataclass(frozen=True)
@@ -87,18 +85,17 @@ class Aligner(Extractor):
         last = np.cumsum(counts[spoken])
         first = last - counts[spoken]
 
-        def by_word(start: Times, end: Times) -> tuple[Times, Times]:
-            inside = np.clip([start[first], end[last - 1]], 0, sound.duration)
-            return with_unspoken(inside[0], inside[1], spoken, sound.duration)
+        def by_word(start: Times, end: Times) -> Times:
+            return np.clip([start[first], end[last - 1]], 0, sound.duration)
 
-        score = np.zeros(len(said))
-        score[spoken] = np.add.reduceat(found.score, first) / counts[spoken]
-        times = by_word(found.start, found.end)
+        times, score = by_word(found.start, found.end), np.zeros((len(said), 1))
+        score[spoken, 0] = np.add.reduceat(found.score, first) / counts[spoken]
         info = {"aligner": self.name, "fit": found.fit, "duration": sound.duration}
-        rival = found.rival and by_word(*found.rival)
-        if rival and (doubts := doubted_stretches(said, times, rival, score, sound.duration)):
-            info["doubts"] = doubts
-        return self.frames(score[:, None], *times, problems=problems, info=info)
+        if found.rival:
+            heard, rival = list(compress(said, spoken)), by_word(*found.rival)
+            if doubts := doubted_stretches(heard, times, rival, score[spoken, 0], sound.duration):
+                info["doubts"] = doubts
+        return self.frames(score, *with_unspoken(times, spoken, sound.duration), problems=problems, info=info)
 
     def _likeliest_reading(
         self, samples: NDArray[np.float32], words: Sequence[str]
@@ -132,24 +129,3 @@ class Aligner(Extractor):
 
     def _unread(self, said: Sequence[str]) -> int:
         return sum(any(map(str.isalnum, word)) and not self.tokens(word) for word in said)
-
-
-def with_unspoken(
-    start: Times, end: Times, spoken: NDArray[np.bool_], duration: float
-) -> tuple[Times, Times]:
-    """Every word's times, from those of the `spoken` ones. The others share the pause that they are in.
-
-    Where there is no pause, a neighbour gives up a millisecond, so that no word is empty.
-    """
-    edges = np.concatenate([[0], np.column_stack([start, end]).ravel(), [duration]])
-    pauses, words = edges.reshape(-1, 2), edges[1:-1].reshape(-1, 2)  # two views of the same edges
-    places, counts = np.unique(np.cumsum(spoken)[~spoken], return_counts=True)
-    shares = [np.zeros((0, 2))]
-    for place, count in zip(places, counts, strict=True):
-        lacking = max(0, count * LEAST_SECONDS - np.ptp(pauses[place]))
-        lent = min(lacking, np.ptp(words[max(place - 1, 0)]) / 2)
-        pauses[place] += (-lent, 0) if place else (0, lent)
-        shares.append(sliding_window_view(np.linspace(pauses[place, 0], pauses[place, 1], count + 1), 2))
-    times = np.empty((2, len(spoken)))
-    times[:, spoken], times[:, ~spoken] = words.T, np.concatenate(shares).T
-    return times[0].round(6), times[1].round(6)

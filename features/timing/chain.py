@@ -9,11 +9,11 @@ import numpy as np
 
 from affectflow.errors import MEDIA_ABSENT, ClipError
 from affectflow.features.extractor import Extractor
-from affectflow.features.timing.aligner import CANNOT_ALIGN, COLUMNS, OTHER_SCRIPT, POOR_FIT, with_unspoken
+from affectflow.features.timing.aligner import CANNOT_ALIGN, COLUMNS, OTHER_SCRIPT, POOR_FIT
 from affectflow.features.timing.ctc import CtcAligner
 from affectflow.features.timing.doubts import doubted_clips, settled
 from affectflow.features.timing.hmm.aligner import HmmAligner
-from affectflow.features.timing.marks import find_marks, without_marks
+from affectflow.features.timing.marks import find_marks, with_unspoken, without_marks
 from affectflow.records import Clip, Frames, Problem, Word
 from affectflow.words import TYPICAL_WORD_SECONDS, times_by_word
 
@@ -80,7 +80,7 @@ def _even(clip: Clip, failure: Frames | None) -> Frames:
     spoken = np.array([any(map(str.isalnum, word)) or word == "&" for word in said])
     spoken |= not spoken.any()
     edges = np.linspace(0, duration, spoken.sum() + 1)
-    frames = _frames(*with_unspoken(edges[:-1], edges[1:], spoken, duration), "even", duration)
+    frames = _frames(*with_unspoken(np.array([edges[:-1], edges[1:]]), spoken, duration), "even", duration)
     reason = _reason(failure) if failure else "no recording" if clip.audio else MEDIA_ABSENT
     problems = [Problem("timing", "repaired", f"words are spread evenly over the clip: {reason}")]
     if reason in (CANNOT_ALIGN, "sound is digital silence"):

@@ -10,18 +10,18 @@ from typing import TypedDict
 import numpy as np
 from numpy.typing import NDArray
 
+from affectflow.features.pooling import Times
+from affectflow.features.timing.marks import with_unspoken
 from affectflow.records import Clip, Frames, Problem
 
 DOUBTFUL_TIMES = "words whose times are in doubt"
 DOUBT_SECONDS = 0.3  # between two accounts of a word's start
-BRIEF_SECONDS = 0.155
+BRIEF_SECONDS = 0.155  # a word of up to 15 frames
 POOR = 0.35  # a word's score in the first opinion
 AGREED_SECONDS = 0.2  # within this of the second opinion, the HMM's finer boundaries are kept
 CONTEXT_WORDS = 2  # heard on each side of a doubted word
 MARGIN_SECONDS = 0.5  # of a pause around those
 SURE = 0.5  # a word's score in the second opinion
-
-Spans = tuple[NDArray[np.float64], NDArray[np.float64]]
 
 
 class Stretch(TypedDict):
@@ -29,22 +29,22 @@ class Stretch(TypedDict):
 
     first: int
     said: list[str]
-    """The words from number `first` on, without marks."""
+    """Its words, without marks. `first` counts the spoken words before them."""
     start: float
     end: float
 
 
 def doubted_stretches(
-    said: Sequence[str], times: Spans, rival: Spans, scores: NDArray[np.float64], duration: float
+    said: Sequence[str], times: Times, rival: Times, scores: NDArray[np.float64], duration: float
 ) -> list[Stretch]:
-    """No two overlap, and none overlaps a word outside it."""
-    spoken = np.flatnonzero(scores)
-    start, end = times[0][spoken], times[1][spoken]
-    pauses = np.pad(start[1:] - end[:-1] > DOUBT_SECONDS, 1)
+    """From the spoken words, with `times` and a `rival` account of them, each [2, words].
+
+    No two stretches overlap, and none overlaps a word outside it.
+    """
+    pauses = np.pad(times[0, 1:] - times[1, :-1] > DOUBT_SECONDS, 1)
     # A brief word that fits badly beside a pause often belongs on the pause's other side.
-    adrift = (pauses[:-1] | pauses[1:]) & (end - start < BRIEF_SECONDS) & (scores[spoken] < POOR)
-    doubted = np.zeros(len(said), bool)
-    doubted[spoken] = adrift | (np.abs(start - rival[0][spoken]) > DOUBT_SECONDS)
+    adrift = (pauses[:-1] | pauses[1:]) & (times[1] - times[0] < BRIEF_SECONDS) & (scores < POOR)
+    doubted = adrift | (np.abs(times[0] - rival[0]) > DOUBT_SECONDS)
     near = np.convolve(doubted, np.ones(2 * CONTEXT_WORDS + 1))[CONTEXT_WORDS:-CONTEXT_WORDS] > 0
     ends, starts = [0, *times[1]], [*times[0], duration]
     stretches = []
@@ -70,22 +70,22 @@ def settled(timing: Frames, opinions: Sequence[Frames]) -> Frames:
 
     Words that it puts elsewhere without being sure of them are counted in a problem.
     """
-    info = dict(timing.info)
-    start, end, scores = timing.start.copy(), timing.end.copy(), timing.values.copy()
+    info, scores, spoken = dict(timing.info), timing.values.copy(), timing.values[:, 0] > 0
+    times = np.array([timing.start, timing.end])
     doubtful = 0
     for part, opinion in zip(info.pop("doubts"), opinions, strict=True):
-        said = np.array(list(map(bool, part["said"])))
+        words = np.flatnonzero(spoken)[part["first"] :][: len(part["said"])]
         if not len(opinion.values):
-            doubtful += said.sum()
+            doubtful += len(words)
             continue
-        words = slice(part["first"], part["first"] + len(said))
-        heard = np.minimum(np.array([opinion.start, opinion.end]) + part["start"], part["end"]).round(6)
-        apart, sure = np.abs(heard - [start[words], end[words]]).max(axis=0), opinion.values[:, 0] > SURE
-        doubtful += (said & ~sure & (apart > DOUBT_SECONDS)).sum()
+        heard = np.minimum(np.array([opinion.start, opinion.end]) + part["start"], part["end"])
+        apart, sure = np.abs(heard - times[:, words]).max(axis=0), opinion.values[:, 0] > SURE
+        doubtful += (~sure & (apart > DOUBT_SECONDS)).sum()
         if (sure & (apart > AGREED_SECONDS)).any():
-            start[words], end[words], scores[words] = heard[0], heard[1], opinion.values
+            times[:, words], scores[words] = heard, opinion.values
             info["aligner"] = f"{timing.info['aligner']}+{opinion.info['aligner']}"
     problems = timing.problems
     if doubtful:
-        problems += (Problem("timing", "suspect", f"{DOUBTFUL_TIMES}: {doubtful} of {len(start)}"),)
+        problems += (Problem("timing", "suspect", f"{DOUBTFUL_TIMES}: {doubtful} of {len(spoken)}"),)
+    start, end = with_unspoken(times[:, spoken], spoken, info["duration"])
     return replace(timing, values=scores, start=start, end=end, problems=problems, info=info)

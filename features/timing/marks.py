@@ -4,7 +4,14 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
+
+from affectflow.features.pooling import Times
 from affectflow.words import join_words, word_spans
+
+LEAST_SECONDS = 0.001  # of a word that is not aligned
 
 _EVENT = (
     r"(?:laugh|chuckl|giggl|sigh|cough|sniff|sob|gasp|groan|grunt|scoff|inhal|exhal|breath|paus)"
@@ -17,13 +24,13 @@ _TURN = r"(?:^|(?<=[.?!…\])>-] )|(?<=[。？！]))"
 
 # In this order: where two overlap, the first one counts. The flag says whether it may be speech after all.
 _KINDS = (
-    (r"\[[^\[\]]*\]+|\{[^{}]*\}+|</?\w[^<>]*>|［[^［］]*］", False),
+    (r"\[[^\[\]]*\]+|\{[^{}]*\}+|</?[^\W\d][^<>]*>|［[^［］]*］", False),
     (rf"(?i)[(（【*]+ ?(?:{_EVENT}) ?[)）】*]+", False),
-    (rf"(?i)\b(?:{_ROLE})[ _#]*(?:\d+|[a-z]) ?:|{_TURN}(?:{_ROLE}) ?:", False),
+    (rf"(?i){_TURN}(?:{_ROLE})(?:[ _#]*\d+| [a-z])? ?:", False),
     (r"\(+[^()]*\)+|（[^（）]*）|【[^【】]*】", True),
     (r"(?<![\w*])\*+[^\s*][^*]*\*+(?![\w*])", True),
     (rf"{_TURN}{_NAME}(?: {_NAME})?(?: \d+)? ?(?::(?!\d|//)|：)", True),
-    (r"\b[A-Z]+\d*:(?= )", True),
+    (rf"\b(?:[A-Z]+\d*|(?i:{_ROLE})[ _#]*\w+):(?= )", True),
 )
 
 
@@ -57,6 +64,25 @@ def without_marks(words: Sequence[str], marks: Iterable[Mark]) -> list[str]:
     """
     text = _blanked(join_words(words), marks, " ")
     return [text[start:stop].strip() for start, stop in word_spans(words)]
+
+
+def with_unspoken(spans: Times, spoken: NDArray[np.bool_], duration: float) -> tuple[Times, Times]:
+    """Every word's times, from the `spoken` ones' `spans` [2, N]. The others share the pause they are in.
+
+    Where there is no pause, a neighbour gives up a millisecond, so that no word is empty.
+    """
+    edges = np.concatenate([[0], spans.T.ravel(), [duration]])
+    pauses, words = edges.reshape(-1, 2), edges[1:-1].reshape(-1, 2)  # two views of the same edges
+    places, counts = np.unique(np.cumsum(spoken)[~spoken], return_counts=True)
+    shares = [np.zeros((0, 2))]
+    for place, count in zip(places, counts, strict=True):
+        lacking = max(0, count * LEAST_SECONDS - np.ptp(pauses[place]))
+        lent = min(lacking, np.ptp(words[max(place - 1, 0)]) / 2)
+        pauses[place] += (-lent, 0) if place else (0, lent)
+        shares.append(sliding_window_view(np.linspace(pauses[place, 0], pauses[place, 1], count + 1), 2))
+    times = np.empty((2, len(spoken)))
+    times[:, spoken], times[:, ~spoken] = words.T, np.concatenate(shares).T
+    return times[0].round(6), times[1].round(6)
 
 
 def _blanked(text: str, marks: Iterable[Mark], filler: str) -> str:

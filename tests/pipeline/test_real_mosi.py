@@ -12,12 +12,14 @@ from affectflow.features import extract
 from affectflow.features.api import run_here
 from affectflow.features.timing.aligner import POOR_FIT
 from affectflow.features.timing.chain import TimingOptions, time_words
+from affectflow.features.timing.ctc import CtcAligner
 from affectflow.features.vision.face.networks import Mesh
 from affectflow.features.vision.face.weights import find_weights
 from affectflow.features.vision.facemesh import FaceMesh
 from affectflow.pipeline.clips import as_clip, located_utterances
 from affectflow.pipeline.workspace import Workspace
 from affectflow.training.registry import METHODS
+from benchmarks.aligners import mosi_clips, strays
 from tests.builders.workspace import affectflow, command, extracted, make_workspace, set_params, stages_run
 
 pytestmark = pytest.mark.long
@@ -104,6 +106,14 @@ def test_swapped_transcripts_are_flagged_and_few_others(built):
     print(f"flagged: {caught:.1%} of {len(wrong)} swapped, {alarms:.1%} of {len(others)} others")
     assert caught >= 0.85
     assert alarms <= 0.07
+
+
+def test_few_words_lie_far_from_where_the_ctc_aligner_hears_them(real_data):
+    clips = list(mosi_clips(real_data / "mosi").values())
+    far = strays(time_words(clips, TimingOptions(), run_here), run_here(CtcAligner, {}, clips))
+    print(f"by start, middle and end: {far.sum(axis=1)} of {far.shape[1]} words")
+    assert far.shape[1] > 2000
+    assert far[:2].mean(axis=1).max() <= 0.002
 
 
 def test_swaps_rerun_little_and_an_ablation_gives_six_rows(copy):

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from affectflow.features.timing.aligner import Aligner, Alignment, Times
+from affectflow.features.pooling import Times
+from affectflow.features.timing.aligner import Aligner, Alignment
 from affectflow.features.timing.hmm.graph import NO_WORD, SILENCE, Graph
 from affectflow.features.timing.hmm.model import STATES, AcousticModel, Floats, read_dictionary
 from affectflow.features.timing.hmm.pronunciation import pronounce

@@ -26,7 +26,8 @@ def best_path(
     frames, as [frames, senones], and `rows` each state's senone in them.
     """
     origins, chances = (np.array(part) for part in zip(*chain.from_iterable(sources), strict=True))
-    targets = np.repeat(np.arange(len(sources)), list(map(len, sources)))
+    firsts = np.cumsum([0, *map(len, sources)])
+    targets = np.repeat(np.arange(len(sources)), np.diff(firsts))
     earliest = np.minimum.accumulate([min(ways, default=(0, 0))[0] for ways in sources[::-1]])[::-1].tolist()
 
     def advance(block: int, scores: NDArray[np.floating], low: int, high: int, depth: int) -> Scores:
@@ -57,13 +58,25 @@ def best_path(
         for _ in range(len(costs)):
             low = earliest[low]
         table = advance(block, kept.pop(), low, state, len(costs) + 1)
-        states = np.empty(len(costs), np.int64)
-        for frame in reversed(range(len(costs))):
-            states[frame] = state
-            _, state = max([(table.item(frame, way - low) + chance, way) for way, chance in sources[state]])
+        states, state = _trace(table, low, state, firsts, origins, chances)
         path.append(states)
         paid.append(costs[np.arange(len(costs)), rows[states]])
     return np.concatenate(path[::-1]), np.concatenate(paid[::-1]), float(score)
+
+
+@njit(cache=True)
+def _trace(
+    table: Scores, low: int, state: int, firsts: Indices, origins: Indices, chances: Scores
+) -> tuple[Indices, int]:
+    """A block's states, back from its last one, and the state before the block."""
+    states = np.empty(len(table) - 1, np.int64)
+    for frame in range(len(states) - 1, -1, -1):
+        states[frame], best = state, -np.inf
+        for way in range(firsts[state], firsts[state + 1]):
+            score = table[frame, origins[way] - low] + chances[way]
+            if score > best:
+                best, state = score, origins[way]
+    return states, state
 
 
 @njit(cache=True)

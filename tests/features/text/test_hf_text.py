@@ -12,6 +12,7 @@ from affectflow.features.text.hf_text import HfText
 from affectflow.hub import fetch
 from affectflow.records import Clip
 from affectflow.wordpieces import NO_WORD, WordPieces
+from affectflow.words import split_words
 from tests.builders.store import write_text_model
 
 BERT = "google-bert/bert-base-uncased"
@@ -39,6 +40,19 @@ def test_a_word_is_the_mean_of_its_pieces_in_the_whole_sentence(model, layer, pi
     expected = torch.stack([part.mean(0) for part in states.split(pieces)])
     found = extract("hf_text", text=SENTENCE, model=model, layer=layer)
     np.testing.assert_allclose(found.values, expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("model", [BERT, "FacebookAI/roberta-base"])
+@pytest.mark.parametrize("text", ["well--it was… so...good", "これはとても良い 映画です。", "ดีมาก ok"])
+def test_the_model_reads_the_sentence_as_it_was_written(model, text):
+    (window,) = WordPieces(fetch(model)).windows(split_words(text))
+    assert list(window.ids) == AutoTokenizer.from_pretrained(fetch(model).path)(text)["input_ids"]
+    assert {*window.words, *(word for _, word in window.shared)} == {NO_WORD, *range(len(split_words(text)))}
+
+
+def test_words_inside_one_piece_share_its_vector():
+    states = hidden_states(BERT, "ดีมาก ok")[-1][0]  # BERT makes one unknown token of the three Thai steps.
+    np.testing.assert_allclose(extract("hf_text", text="ดีมาก ok").values, states[[1, 1, 1, 2]], atol=1e-4)
 
 
 def test_a_long_text_is_windowed_and_no_word_is_lost():

@@ -1,17 +1,19 @@
 import csv
+import json
 from itertools import pairwise, product
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from transformers import Wav2Vec2Config, Wav2Vec2CTCTokenizer, Wav2Vec2FeatureExtractor, Wav2Vec2ForCTC
 
 from affectflow.errors import MediaError
 from affectflow.features import align_words
-from affectflow.features.api import run_here
+from affectflow.features.api import loaded, run_here
 from affectflow.features.media.audio import read_audio
 from affectflow.features.timing.chain import TimingOptions, given_times, time_words
-from affectflow.features.timing.ctc import best_path
+from affectflow.features.timing.ctc import CtcAligner, best_path
 from affectflow.pipeline.demo import CORPUS
 from affectflow.records import Clip, Media
 from affectflow.words import split_words
@@ -31,7 +33,7 @@ def reference(path):
 
 @pytest.mark.parametrize(
     ("aligner", "recordings", "limit_ms"),
-    [("hmm", "emu", 25), ("hmm", "grid", 25), ("ctc", "emu", 35), ("ctc", "grid", 45)],
+    [("hmm", "emu", 18), ("hmm", "grid", 23), ("ctc", "emu", 35), ("ctc", "grid", 45)],
 )
 def test_word_boundaries_agree_with_independent_ones(real_data, aligner, recordings, limit_ms):
     errors = []
@@ -120,10 +122,53 @@ def test_a_corpus_s_own_times_are_kept_inside_the_clip(tmp_path):
     assert (found.start.tolist(), found.end.tolist()) == ([0.1, 0.4], [0.4, 1.0])
 
 
+def test_a_corpus_may_time_a_word_of_two_characters_as_a_whole():
+    found = given_times(Clip(split_words("我 喜欢")), [(0.0, 0.2), (0.4, 1.0)])
+    assert found.start.tolist() == pytest.approx([0.0, 0.4, 0.7])
+
+
 def test_an_unreadable_file_is_an_error_in_the_python_interface(tmp_path):
     (tmp_path / "bad.mp4").write_text("no video")
     with pytest.raises(MediaError, match="unreadable"):
         align_words(tmp_path / "bad.mp4", "hello")
+
+
+def test_words_joined_by_a_dash_or_an_ellipsis_have_their_own_times():
+    joined = TEXT.replace(" ", "--", 1).replace(" ", "…", 1).replace(" ", "...", 1)
+    assert timed(SPEECH, joined).start.tolist() == timed(SPEECH, TEXT).start.tolist()
+
+
+@pytest.mark.parametrize("text", ["这部电影很好看", "我在2020年买了iPhone", "это был good фильм"])
+def test_a_script_that_the_aligner_cannot_read_is_spread_evenly_with_no_score(text):
+    found = timed(SPEECH, text)
+    assert len(found.values) >= 4 and not found.values.any()
+    np.testing.assert_allclose(found.end - found.start, found.info["duration"] / len(found.values), atol=1e-5)
+    assert (found.info["aligner"], found.info["fit"]) == ("even", None)
+    assert "set timing.aligner to ctc" in found.problems[0].reason
+
+
+def test_a_few_unreadable_words_are_named_as_a_problem():
+    found = timed(SPEECH, f"{TEXT} 好")
+    assert found.info["aligner"] == "hmm"
+    assert "cannot read: 1 of" in found.problems[0].reason
+
+
+def test_a_chinese_ctc_model_times_each_character_where_it_writes_it(tmp_path, monkeypatch):
+    vocabulary = {piece: id_ for id_, piece in enumerate(["<pad>", "<unk>", "|", *"很好二"])}
+    (tmp_path / "vocab.json").write_text(json.dumps(vocabulary))
+    Wav2Vec2CTCTokenizer(str(tmp_path / "vocab.json")).save_pretrained(tmp_path)
+    Wav2Vec2FeatureExtractor().save_pretrained(tmp_path)
+    sizes = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 1, "intermediate_size": 4}
+    Wav2Vec2ForCTC(Wav2Vec2Config(vocab_size=6, conv_dim=[4] * 7, **sizes)).save_pretrained(tmp_path)
+    options = {"model": str(tmp_path), "language": "zh"}
+    # The weights are random, so the output is given: characters in frames 2, 3 and 8, and never a space.
+    log_probs = np.log(np.eye(6)[[0, 0, 3, 4, 0, 0, 0, 0, 5, 0]] * 0.994 + 0.001)
+    starts = np.arange(10) * 0.2
+    model = loaded(CtcAligner, options)._model
+    monkeypatch.setattr(model, "run", lambda *_: (log_probs, starts, starts + 0.1))
+    words = align_words(SPEECH, "很好2", aligner="ctc", **options)
+    assert [word.start for word in words] == pytest.approx([0.4, 0.6, 1.6], abs=0.06)
+    assert min(word.score for word in words) > 0.99
 
 
 @given(st.integers(0, 10**6), st.lists(st.integers(1, 2), min_size=1, max_size=3), st.integers(1, 5))

@@ -12,7 +12,7 @@ from pocketsphinx import Decoder
 from affectflow.features.api import loaded
 from affectflow.features.media.audio import read_audio
 from affectflow.features.media.pcm import FULL_SCALE
-from affectflow.features.timing.hmm import search
+from affectflow.features.timing.hmm import graph, search
 from affectflow.features.timing.hmm.aligner import HmmAligner
 from affectflow.features.timing.hmm.cepstra import cepstra
 from affectflow.features.timing.spoken import spoken_tokens
@@ -59,7 +59,8 @@ def test_the_cepstra_are_pocketsphinx_s(demo, tmp_path):
     np.testing.assert_allclose(cepstra(steps / FULL_SCALE), theirs, atol=0.02)
 
 
-def test_word_times_are_pocketsphinx_s(aligner, recordings):
+def test_word_times_are_pocketsphinx_s(aligner, recordings, monkeypatch):
+    monkeypatch.setattr(graph, "DWELL_COST", 0)  # The decoder has only the model's own transitions.
     decoder = Decoder(lm=None, loglevel="FATAL", bestpath=False, beam=1e-80, pbeam=1e-80, wbeam=1e-60)
     errors = []
     for samples, tokens in recordings[::2]:

@@ -3,6 +3,7 @@ import pytest
 from affectflow.errors import AffectflowError
 from affectflow.pipeline.corpora.iemocap import supplied_times
 from affectflow.records import Media
+from affectflow.words import split_words
 from tests.builders import corpora
 from tests.builders.corpora import by_id, load, reasons
 
@@ -44,6 +45,11 @@ def test_supplied_word_times_are_used_and_their_absence_is_recorded(root):
         supplied_times(["It's", "thirty"], [line.strip() for line in corpora.IEMOCAP_WORDS.split("\n")], 2)
         is None
     )
+
+
+def test_words_joined_by_a_dash_get_their_own_supplied_times():
+    lines = ["0 19 -900 WELL", "40 59 -900 NO"]
+    assert supplied_times(split_words("Well--no."), lines, 2) == ((0.0, 0.2), (0.4, 0.6))
 
 
 def test_six_classes_separate_excited_and_add_frustrated(root):
