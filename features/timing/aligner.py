@@ -16,6 +16,7 @@ from affectflow.features.pooling import Times
 from affectflow.features.timing.doubts import doubted_stretches
 from affectflow.features.timing.marks import Mark, find_marks, with_unspoken, without_marks
 from affectflow.records import Clip, Column, Frames
+from affectflow.words import join_words
 
 COLUMNS = (Column("score"),)
 CANNOT_ALIGN = "the transcript could not be aligned"
@@ -26,6 +27,7 @@ OTHER_SCRIPT = (
     "set timing.aligner to ctc, and timing.model and timing.language to those of its language"
 )
 MOST_UNREAD = 1 / 3  # of the words; with more, the rest would be matched to speech that is not theirs
+MARK_MARGIN = 20.0  # nats by which the sound must fit better without words for them to be a mark
 MOST_TRIALS = 8  # possible marks that are tried one by one; more are tried a kind at a time
 
 
@@ -69,7 +71,8 @@ class Aligner(Extractor):
         sound = read_audio(clip.audio)
         if not sound.samples.any():
             raise ClipError("sound is digital silence")
-        said, found = self._likeliest_reading(sound.samples, clip.words)
+        marks, found = self._likeliest_reading(sound.samples, clip.words)
+        said = without_marks(clip.words, marks)
         counts = np.array([len(self.tokens(word)) for word in said])
         problems = []
         if found.fit < self.least_fit:
@@ -80,6 +83,9 @@ class Aligner(Extractor):
         if unread := self._unread(said):
             reason = f"words in a script that the aligner cannot read: {unread} of {len(said)}"
             problems.append(self.problem("suspect", reason))
+
+        if unheard := [join_words(clip.words)[m.start : m.stop] for m in marks if m.may_be_speech]:
+            problems.append(self.problem("repaired", f"not heard, so taken for marks: {' '.join(unheard)}"))
 
         spoken = counts > 0
         last = np.cumsum(counts[spoken])
@@ -99,8 +105,8 @@ class Aligner(Extractor):
 
     def _likeliest_reading(
         self, samples: NDArray[np.float32], words: Sequence[str]
-    ) -> tuple[list[str], Alignment]:
-        """What is said of each word, and its alignment. Speech that is left out, or made up, fits badly."""
+    ) -> tuple[list[Mark], Alignment]:
+        """The marks, and the alignment of the rest. Speech that is left out, or made up, fits badly."""
 
         def read(marks: Sequence[Mark]) -> Alignment | None:
             tokens = [token for word in without_marks(words, marks) for token in self.tokens(word)]
@@ -121,11 +127,11 @@ class Aligner(Extractor):
         best = read(unsaid)
         for trial in trials.values():
             other = read([*unsaid, *trial])
-            if best is None or (other and other.likelihood > best.likelihood):
+            if best is None or (other and other.likelihood > best.likelihood + MARK_MARGIN):
                 best, unsaid = other, [*unsaid, *trial]
         if best is None:
             raise ClipError(CANNOT_ALIGN)
-        return without_marks(words, unsaid), best
+        return unsaid, best
 
     def _unread(self, said: Sequence[str]) -> int:
         return sum(any(map(str.isalnum, word)) and not self.tokens(word) for word in said)

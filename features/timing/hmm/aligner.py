@@ -92,7 +92,8 @@ def _times(words: NDArray[np.int64]) -> tuple[Times, Times]:
     """Each word's start and end, from each frame's word."""
     spoken = np.flatnonzero(words != NO_WORD)
     _, firsts, lengths = np.unique(words[spoken], return_index=True, return_counts=True)
-    return spoken[firsts] * FRAME_SECONDS, (spoken[firsts] + lengths) * FRAME_SECONDS
+    start = spoken[firsts].astype(np.float64)
+    return start * FRAME_SECONDS, (start + lengths) * FRAME_SECONDS
 
 
 def _score(cost: Any) -> NDArray[np.float64]:

@@ -62,6 +62,11 @@ def test_many_possible_marks_are_still_told_from_speech():
     assert [word.score > 0 for word in words] == [True, False] * len(WORDS)
 
 
+def test_words_that_the_sound_shows_to_be_a_mark_are_listed():
+    (problem,) = timed(SPEECH, f"John: {TEXT} [laughs]").problems
+    assert (problem.kind, problem.reason) == ("repaired", "not heard, so taken for marks: John:")
+
+
 def test_a_transcript_of_marks_alone_is_not_aligned():
     found = timed(SPEECH, "[laughs]")
     assert [problem.reason for problem in found.problems] == [
