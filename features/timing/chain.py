@@ -10,7 +10,7 @@ import numpy as np
 from affectflow.errors import MEDIA_ABSENT, ClipError
 from affectflow.features.extractor import Extractor
 from affectflow.features.timing.aligner import CANNOT_ALIGN, COLUMNS, OTHER_SCRIPT, POOR_FIT
-from affectflow.features.timing.ctc import CtcAligner
+from affectflow.features.timing.ctc import BackupAligner, CtcAligner
 from affectflow.features.timing.doubts import doubted_clips, settled
 from affectflow.features.timing.hmm.aligner import HmmAligner
 from affectflow.features.timing.marks import find_marks, with_unspoken, without_marks
@@ -29,8 +29,8 @@ class TimingOptions(CtcAligner.Options):
     aligner: Literal["hmm", "ctc"] = "hmm"
 
     def chain(self) -> list[tuple[type[Extractor], dict[str, Any]]]:
-        ctc = (CtcAligner, self.model_dump(exclude={"aligner"}))
-        return [(HmmAligner, {}), ctc] if self.aligner == "hmm" else [ctc]
+        ctc = self.model_dump(exclude={"aligner"})
+        return [(HmmAligner, {}), (BackupAligner, ctc)] if self.aligner == "hmm" else [(CtcAligner, ctc)]
 
 
 def time_words(clips: Sequence[Clip], options: TimingOptions, run: Runner) -> list[Frames]:

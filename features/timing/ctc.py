@@ -84,6 +84,20 @@ class CtcAligner(Aligner, ModelExtractor):
         return Alignment(start, end, scores, float(scores.mean()), likelihood)
 
 
+class BackupAligner(CtcAligner):
+    """Behind `hmm` it hears a second or two at a time, on which threads mostly wait for each other."""
+
+    def align(self, samples: NDArray[np.float32], tokens: Sequence[str]) -> Alignment | None:
+        import torch
+
+        threads = torch.get_num_threads()
+        torch.set_num_threads(1)
+        try:
+            return super().align(samples, tokens)
+        finally:
+            torch.set_num_threads(threads)
+
+
 def best_path(
     log_probs: NDArray[np.float32], labels: NDArray[np.int64], blank: int
 ) -> NDArray[np.int64] | None:

@@ -3,6 +3,7 @@
 The CTC aligner costs ten times as much as the HMM, so it hears only these stretches.
 """
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import TypedDict
@@ -20,7 +21,8 @@ BRIEF_SECONDS = 0.155  # a word of up to 15 frames
 POOR = 0.35  # a word's score in the first opinion
 AGREED_SECONDS = 0.2  # within this of the second opinion, the HMM's finer boundaries are kept
 CONTEXT_WORDS = 2  # heard on each side of a doubted word
-MARGIN_SECONDS = 0.5  # of a pause around those
+MARGIN_SECONDS = 0.2  # of a pause around those
+FILLER = re.compile(r"\W*(u+[hm]+|e+r+m*|h+m+)\W*", re.IGNORECASE)  # CTC is seldom sure of one
 SURE = 0.5  # a word's score in the second opinion
 
 
@@ -45,7 +47,11 @@ def doubted_stretches(
     # A brief word that fits badly beside a pause often belongs on the pause's other side.
     adrift = (pauses[:-1] | pauses[1:]) & (times[1] - times[0] < BRIEF_SECONDS) & (scores < POOR)
     doubted = adrift | (np.abs(times[0] - rival[0]) > DOUBT_SECONDS)
-    near = np.convolve(doubted, np.ones(2 * CONTEXT_WORDS + 1))[CONTEXT_WORDS:-CONTEXT_WORDS] > 0
+    near = doubted & [not FILLER.fullmatch(word) for word in said]
+    for step in range(CONTEXT_WORDS):
+        # Past a doubted word's own neighbours, a pause is a safe place to stop.
+        linked = ~pauses[1:-1] | (step == 0)
+        near = near | np.pad(near[:-1] & linked, (1, 0)) | np.pad(near[1:] & linked, (0, 1))
     ends, starts = [0, *times[1]], [*times[0], duration]
     stretches = []
     for first, stop in np.flatnonzero(np.diff(near, prepend=False, append=False)).reshape(-1, 2).tolist():
