@@ -48,7 +48,7 @@ def time_words(clips: Sequence[Clip], options: TimingOptions, run: Runner) -> li
                 for row, parts in doubted.items()
                 if parts
             }
-            waiting = [row for row in waiting if _reason(found[row]) in (CANNOT_ALIGN, OTHER_SCRIPT)]
+            waiting = [row for row in waiting if _passed_on(found[row])]
     return [
         found[row] if row in found and not _reason(found[row]) else _even(clip, found.get(row))
         for row, clip in enumerate(clips)
@@ -65,6 +65,15 @@ def given_times(clip: Clip, times: Sequence[tuple[float, float]]) -> Frames:
 def as_words(words: Sequence[str], timing: Frames) -> list[Word]:
     rows = zip(words, timing.start.tolist(), timing.end.tolist(), timing.values[:, 0].tolist(), strict=True)
     return [Word(*row) for row in rows]
+
+
+def left_over(clip: Clip, timing: Frames) -> list[Clip]:
+    """What the next aligner is asked after this timing: the whole clip, stretches of it, or nothing."""
+    return [clip] if _passed_on(timing) else doubted_clips(clip, timing)
+
+
+def _passed_on(timing: Frames) -> bool:
+    return _reason(timing) in (CANNOT_ALIGN, OTHER_SCRIPT)
 
 
 def _reason(frames: Frames) -> str | None:

@@ -87,6 +87,8 @@ class CtcAligner(Aligner, ModelExtractor):
 class BackupAligner(CtcAligner):
     """Behind `hmm` it hears a second or two at a time, on which threads mostly wait for each other."""
 
+    batch_size = 64
+
     def align(self, samples: NDArray[np.float32], tokens: Sequence[str]) -> Alignment | None:
         import torch
 

@@ -63,7 +63,8 @@ def doubted_stretches(
 
 def doubted_clips(clip: Clip, timing: Frames) -> list[Clip]:
     """Each of a timing's doubted stretches as a clip of its own."""
-    assert clip.audio is not None
+    if clip.audio is None:
+        return []
     zero = clip.audio.start
     return [
         Clip(tuple(part["said"]), replace(clip.audio, start=zero + part["start"], end=zero + part["end"]))
