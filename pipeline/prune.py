@@ -11,7 +11,7 @@ from filelock import FileLock, Timeout
 
 from affectflow.errors import AffectflowError
 from affectflow.features.speech_recognition import Whisper
-from affectflow.features.timing.aligner import CANNOT_ALIGN
+from affectflow.features.timing.chain import left_over
 from affectflow.files import DIGEST_LENGTH, PARTIAL_SUFFIX
 from affectflow.pipeline import own_files
 from affectflow.pipeline.clips import as_clip, located_utterances
@@ -38,8 +38,8 @@ def _delete_unused(workspace: Workspace) -> int:
     keys: dict[str, set[str]] = defaultdict(set)
     for corpus in workspace.params.corpora:
         clips = [as_clip(utterance) for utterance in located_utterances(workspace, corpus)]
-        for job in _jobs(workspace, corpus, clips):
-            keys[job.digest].update(job.keys(clips))
+        for job, asked in _jobs(workspace, corpus, clips):
+            keys[job.digest].update(job.keys(asked))
     resumable = set()
     for run in workspace.runs():
         with suppress(FileNotFoundError):
@@ -73,18 +73,18 @@ def _refuse_while_at_work(workspace: Workspace) -> None:
         lock.unlink(missing_ok=True)
 
 
-def _jobs(workspace: Workspace, corpus: str, clips: Sequence[Clip]) -> Iterator[Job]:
+def _jobs(workspace: Workspace, corpus: str, clips: Sequence[Clip]) -> Iterator[tuple[Job, Sequence[Clip]]]:
     params = workspace.params
-    yield from map(workspace.job, params.used.values())
+    yield from ((workspace.job(name), clips) for name in params.used.values())
     if recogniser := params.recogniser(corpus):
-        yield Job.of(Whisper, recogniser)
+        yield Job.of(Whisper, recogniser), clips
     for aligner, options in params.timing.chain():
         job = Job.of(aligner, options)
-        yield job
+        yield job, clips
         # Naming the next aligner's job would download its model, so that is left unless a clip needs it.
         cache = RowCache(workspace.row_cache / job.digest)
-        known = filter(cache.__contains__, job.keys(clips))
-        if not any(problem.reason == CANNOT_ALIGN for key in known for problem in cache.problems(key)):
+        known = [(clip, key) for clip, key in zip(clips, job.keys(clips), strict=True) if key in cache]
+        if not (clips := [part for clip, key in known for part in left_over(clip, cache.frames(key))]):
             break
 
 

@@ -13,7 +13,7 @@ from affectflow.training.batch import Batch, Flags, Rows, Stream
 from affectflow.training.lengths import within_budget
 from affectflow.training.masks import Erasure
 from affectflow.training.spec import Normaliser, TextSource
-from affectflow.training.tokens import TokenTable
+from affectflow.training.tokens import TokenTable, written_words
 
 ON_DEVICE_SHARE = 0.1  # of a GPU's free memory, that one stream may take
 WORDS_PER_PASS = 4096  # through a text model, which takes far more memory per step than any other layer
@@ -84,7 +84,7 @@ class Source:
         for modality in self.modalities:
             gridded = modality != "text" and rate == "words" and store.info.grid_step is not None
             if modality == "text" and text_model:
-                texts = store.column("words")
+                texts = written_words(store)
                 self.tokens = TokenTable(fetch(text_model.model, text_model.revision), texts, device)
                 offsets = np.cumsum([0, *map(len, texts)])
                 ragged = Ragged(np.zeros((offsets[-1], 0), np.float32), np.ones(offsets[-1], bool), offsets)

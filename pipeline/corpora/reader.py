@@ -20,7 +20,7 @@ from affectflow.pipeline.corpora import splits
 from affectflow.pipeline.corpora.tree import Tree
 from affectflow.records import Problem, Split, Target, Utterance
 from affectflow.store.info import CorpusInfo
-from affectflow.words import split_words
+from affectflow.words import split_words, times_by_word
 
 
 @dataclass(frozen=True)
@@ -182,5 +182,5 @@ def _check_rows(rows: Sequence[Utterance], target: Target, root: Path) -> None:
         if not fits:
             allowed = ", ".join(target.classes) or f"a number from {low:g} to {high:g}"
             raise AffectflowError(f"{root}: '{row.id}' has the label {row.label!r}. Expected: {allowed}.")
-        if row.word_times is not None and len(row.word_times) != len(split_words(row.text)):
+        if row.word_times is not None and times_by_word(split_words(row.text), row.word_times) is None:
             raise AffectflowError(f"{root}: '{row.id}' needs one pair of times for each of its words.")

@@ -12,6 +12,7 @@ from affectflow.pipeline.own_files import changed_meanwhile
 from affectflow.pipeline.sources import library_versions, source_digest
 from affectflow.records import MEDIA_FIELDS, Clip, Column
 from affectflow.store.info import StreamInfo
+from affectflow.words import spaced_groups
 
 
 @dataclass(frozen=True)
@@ -64,7 +65,7 @@ class Job:
         for clip in map(extractor.inputs, clips):
             files = (getattr(clip, field) for field in MEDIA_FIELDS)
             described = [media and {**vars(media), "path": by_path and media.path} for media in files]
-            keys.append(value_digest([clip.words, described]))
+            keys.append(value_digest([clip.words, spaced_groups(clip.words), described]))
         return keys
 
 

@@ -28,8 +28,10 @@ def main() -> None:
     work.make_importable()
     os.chdir(work.places.home)
     try:
+        gc.disable()  # Imports make many objects and little garbage.
         extraction = Extraction(work)
         gc.freeze()  # So that the collections below skip the libraries and the model.
+        gc.enable()
         reply(None)
         while True:
             reply(extraction.run(requests.get()))
