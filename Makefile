@@ -39,6 +39,7 @@ bench: setup $(PEERS)/installed
 
 bench-wide: setup
 	$(ONE_THREAD) -m benchmarks.covarep $(AFFECTFLOW_TEST_DATA)/covarep
+	$(ONE_THREAD) -m benchmarks.aligners $(AFFECTFLOW_TEST_DATA)
 	$(ONE_THREAD) -m benchmarks.extractors $(AFFECTFLOW_TEST_DATA)
 	$(ONE_THREAD) -m benchmarks.methods
 	$(ONE_THREAD) -m benchmarks.readers

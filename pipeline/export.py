@@ -82,8 +82,13 @@ def _annotations(store: Store, rows: Sequence[int]) -> dict[str, Any]:
     scores, classes = labels, None
     if target.classes:
         classes = [target.classes.index(label) for label in labels]
-        # MMSA's metrics go by the sign of these, so classes that were made from scores keep their scores.
-        scores = column("score") if "score" in store.columns else classes
+        # MMSA's metrics go by the sign of these.
+        if _has_signed_scores(store):
+            scores = column("score")
+        elif "score" in store.columns:
+            scores = [2 * index / (len(target.classes) - 1) - 1 for index in classes]
+        else:
+            scores = classes
     elif (neutral := _neutral_score(store)) is not None:
         classes = [polarity(label - neutral) for label in labels]
     part = {
@@ -109,6 +114,11 @@ def _annotations(store: Store, rows: Sequence[int]) -> dict[str, Any]:
         part["classification_labels"] = np.array(classes, np.int64)
         part["annotations"] = labels if target.classes else [POLARITIES[index].title() for index in classes]
     return part
+
+
+def _has_signed_scores(store: Store) -> bool:
+    """Whether the classes were made from scores that are neutral at zero, unlike ratings of 1 to 5."""
+    return "score" in store.columns and min(store.column("score")) < 0
 
 
 def _neutral_score(store: Store) -> float | None:
@@ -154,8 +164,12 @@ def _label_notes(store: Store) -> list[str]:
     target = store.info.corpus.target
     if target.classes:
         numbering = ", ".join(f"{index} {name}" for index, name in enumerate(target.classes))
-        read = "MMSA reads the scores that they were made from" if "score" in store.columns else None
-        return [f"Classes are numbered ({numbering}). {read or 'MMSA treats the numbers as scores'}."]
+        read = "MMSA treats the numbers as scores"
+        if _has_signed_scores(store):
+            read = "MMSA reads the scores that they were made from"
+        elif "score" in store.columns:
+            read = "MMSA goes by sign, so it reads them as scores from -1 to 1"
+        return [f"Classes are numbered ({numbering}). {read}."]
     if target.convention == "sims":
         return ["The labels are CH-SIMS's: run MMSA with the dataset name 'sims'."]
     if target.bounds == SCALE:

@@ -130,12 +130,14 @@ class KeptSplits:
         if (last := self._last.draw) and (last.way, last.count) == (way, count):
             return last
         # A corpus that was renamed in params.yaml has left its folder behind.
-        for other in sorted(self._folder.parent.glob(f"*/{path.name}")):
+        ids, best, most = {row.id for row in rows}, None, len(rows) / 2
+        others = self._folder.parent.glob(f"*/{path.name}")
+        for other in sorted(others, key=lambda file: -file.stat().st_mtime_ns):
             if other.parent.name not in self._workspace.params.corpora:
                 draw = Draw.read(other, way, count)
-                if len({line.id for line in draw.lines} & {row.id for row in rows}) > len(rows) / 2:
-                    return draw
-        return None
+                if (known := len(ids.intersection(line.id for line in draw.lines))) > most:
+                    best, most = draw, known
+        return best
 
     def _confirmed_by_lock(self, rows: Sequence[Utterance], split: splits.Folds) -> bool:
         """Whether `dvc.lock` shows that the last run used this split. Raises if it used some other."""

@@ -11,7 +11,7 @@ from affectflow.training.results import Predictions, shown
 
 PART_NAMES: dict[Split, str] = {"train": "training", "valid": "validation", "test": "test"}
 LACKING_ABOVE = 0.05  # of a part's rows
-OUTLYING_ABOVE = 100  # times a label's usual distance from the median
+OUTLYING_ABOVE = 20  # times a label's usual distance from the median
 ERROR_ABOVE = 2  # times the error of always answering the training rows' median
 
 

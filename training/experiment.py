@@ -25,7 +25,7 @@ from affectflow.training.method import Method
 from affectflow.training.precision import reduced_precision
 from affectflow.training.progress import Reporter
 from affectflow.training.protocols import RandomProtocols, fixed_conditions
-from affectflow.training.rates import Rated, parse_condition, repeats
+from affectflow.training.rates import Rated, condition_name, parse_condition, repeats
 from affectflow.training.registry import METHODS
 from affectflow.training.settings import TrainSettings
 from affectflow.training.spec import LabelCoding, Spec, TextSource
@@ -57,6 +57,16 @@ class Experiment:
     def repeats(self) -> dict[Rated, Rated]:
         """The rates that are not scored, each with the one that it would repeat."""
         return repeats(self.settings.rated_conditions(), self.coverage.test_rows())
+
+    def unlisted(self) -> list[str]:
+        """The conditions that are scored only because `train_under` names them."""
+        listed = self.settings.listed_conditions()
+        wanted = {self.repeats.get(rated, rated) for rated in listed}
+        return [
+            condition_name(*rated)
+            for rated in self.settings.rated_conditions()
+            if rated not in {*wanted, *listed}
+        ]
 
     def set_up(self, seed: int, fold: int) -> tuple[Method, Part, Part]:
         """An untrained model, with its training and validation rows."""

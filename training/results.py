@@ -128,12 +128,16 @@ class Predictions:
     def views(self) -> dict[str, list[int]]:
         """Each condition and each protocol's mean, as the conditions that it averages.
 
-        The mean of P1 leaves the complete condition out; a mean over rates includes rate 0.
+        The mean of P1 leaves the complete condition out. A mean over rates includes rate 0, and leaves out a
+        rate that only `train_under` names, so that it is the same mean for every model.
         """
         views = {condition.name: [index] for index, condition in enumerate(self.conditions)}
-        for index, condition in enumerate(self.conditions):
+        unlisted = self.about.get("unlisted", ())
+        for index, condition in sorted(enumerate(self.conditions), key=lambda pair: pair[1].name in unlisted):
             if condition.protocol != FIXED or condition != self.complete:
-                views.setdefault(mean_name(condition.protocol), []).append(index)
+                members = views.setdefault(mean_name(condition.protocol), [])
+                if not members or condition.name not in unlisted:
+                    members.append(index)
         return views
 
     def tallies(self, fold: int, groups: Indices | int = 0, count: int = 1) -> Floats:

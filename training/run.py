@@ -70,6 +70,7 @@ def _write_tables(results_dir: Path, experiment: Experiment, tables: dict[str, l
         "options": experiment.options.model_dump(mode="json"),
         "settings": experiment.settings.model_dump(mode="json"),
         "notes": result_notes(experiment),
+        "unlisted": experiment.unlisted(),
     }
     for name, parts in tables.items():
         write_table(

@@ -48,10 +48,13 @@ class TrainSettings(Options):
     def rated_conditions(self) -> list[Rated]:
         """Every protocol and rate that is asked for, P1 aside: that of `train_under`, then rising rates."""
         own = [parse_condition(self.train_under)] if self.train_under else []
-        listed = [
+        return list(dict.fromkeys([*own, *self.listed_conditions()]))
+
+    def listed_conditions(self) -> list[Rated]:
+        """Those of `protocols` and `rates`."""
+        return [
             (protocol, rate)
             for protocol, highest in HIGHEST_TENTH.items()
             if protocol in self.protocols or protocol[:2] in self.protocols
             for rate in sorted(self.rates or [tenth / 10 for tenth in range(highest + 1)])
         ]
-        return list(dict.fromkeys([*own, *listed]))

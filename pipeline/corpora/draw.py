@@ -3,7 +3,7 @@
 import json
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from pydantic import TypeAdapter, ValidationError
@@ -109,7 +109,14 @@ class Draw:
             if own and row.id not in found and (free.pop(row.id, None) or _names(row) == _names(own)):
                 found[row.id] = own
         ids = {row.id for row in rows}
-        return found, [line for line in free.values() if line.id not in ids]
+        # A row may have left and its id have gone to another. Its line then waits under a name of its own.
+        departed = (
+            replace(line, id=f"{line.id}~{line.content or value_digest(_names(line))}")
+            if line.id in ids
+            else line
+            for line in free.values()
+        )
+        return found, list({line.id: line for line in departed}.values())
 
 
 def lines_of(rows: Sequence[Utterance], folds: Sequence[Mapping[str, Split]]) -> list[Line]:

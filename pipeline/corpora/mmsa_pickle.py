@@ -68,7 +68,9 @@ class MmsaPickle(Reader):
         if target.convention == "sims" and self.options.target not in BY_SIGN:
             notes["metrics"] = "CH-SIMS's: predictions are clipped to -1 to 1, and zero counts as negative"
         # An export may hold any corpus's split, and some of those share recordings between parts.
-        split = Folds([fold], () if file.about else ("recording",), "the pickle's own")
+        # CH-SIMS's own split shuffles the clips of its 60 videos.
+        shares = bool(file.about) or (known is not None and known.convention == "sims")
+        split = Folds([fold], () if shares else ("recording",), "the pickle's own")
         listing = Listing(target, rows, split, notes, usual, precut=file.aligned)
         if target.convention == "sims" and self.options.target in BY_SIGN:
             return pickle_labels.with_sims_classes(listing, self.options.target)

@@ -17,6 +17,7 @@ from tests.builders.workspace import set_params
 NO_MODELS = {
     "streams": {"text": "none", "audio": "egemaps", "vision": "none"},
     "corpora.own.max_missing": 1.0,
+    "methods": {},
 }
 
 

@@ -35,6 +35,7 @@ class Row:
     split: str
     words: tuple[str, ...]
     steps: dict = field(repr=False)
+    extras: dict = field(default_factory=dict)
 
     def without(self, *modalities):
         """The row as a store holds it when it lacks these modalities."""
@@ -115,7 +116,10 @@ def write_store(
     corpus = CorpusInfo(reader=reader, target=target, precut=not grid)
     info = StoreInfo(corpus=corpus, streams=streams, grid_step=STEP if grid else None)
     write_aligned(
-        layout.aligned, info, (_aligned(row, number, modalities) for number, row in enumerate(rows))
+        layout.aligned,
+        info,
+        (_aligned(row, number, modalities) for number, row in enumerate(rows)),
+        list(rows[0].extras),
     )
     for modality, stream in streams.items():
         frames = ((row.id, _frames(row.steps[modality, "frames"], stream)) for row in rows)
@@ -128,7 +132,9 @@ def write_store(
 def _aligned(row, number, modalities):
     words = [Word(text, STEP * place, STEP * (place + 1), 1.0) for place, text in enumerate(row.words)]
     return AlignedRow(
-        Utterance(row.id, row.label, " ".join(row.words), speaker=f"speaker_{number // 4}"),
+        Utterance(
+            row.id, row.label, " ".join(row.words), speaker=f"speaker_{number // 4}", extras=row.extras
+        ),
         row.split,
         STEP * max(len(words), 1),
         words,

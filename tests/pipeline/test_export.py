@@ -131,6 +131,17 @@ def test_scores_are_called_negative_or_positive_only_about_a_known_neutral(tmp_p
     assert ("use only MAE and Corr" in notes) == (bounds != (-3, 3))
 
 
+@pytest.mark.parametrize(("shift", "expected"), [(0, [-2, -1, 0, 1, 2]), (3, [-1, -1, 0, 1, 1])])
+def test_classes_made_from_ratings_reach_mmsa_with_their_sign(tmp_path, shift, expected):
+    names = ("negative", "negative", "neutral", "positive", "positive")
+    rows = [
+        replace(row, label=names[number % 5], extras={"score": number % 5 - 2.0 + shift})
+        for number, row in enumerate(make_rows())
+    ]
+    _, train = exported(tmp_path, rows, Target("sentiment", names[1:4]))
+    assert train["regression_labels"][:5].tolist() == expected
+
+
 def test_the_notes_give_the_number_that_self_mm_needs(tmp_path):
     assert "config={'train_samples': 24}" in exported(tmp_path, make_rows())[0]
 

@@ -222,6 +222,27 @@ def test_a_renamed_corpus_keeps_its_split(bench):
     assert bench.run(changed(ROWS, "s3_0", label=-3)) == first
 
 
+def test_a_corpus_renamed_twice_keeps_its_latest_split(bench):
+    rows = without(spoken_by(range(13)), "speaker")
+    bench.run(rows[:30])
+    for name, counts in (("pilot", (40, 50)), ("study", ())):
+        set_params(bench.folder, {"corpora": {name: {"reader": "table", "root": "raw"}}})
+        bench.name = name
+        for count in counts:
+            last = bench.run(rows[:count])
+    assert bench.run(rows[:50]) == last
+
+
+def test_rows_return_to_their_parts_though_their_numbers_went_to_others(bench):
+    def run(rows):
+        return list(bench.run([row | {"id": number} for number, row in enumerate(rows)]).values())
+
+    rows = spoken_by(range(15))
+    first = run(rows)
+    assert run(rows[20:]) == first[20:]
+    assert run(rows) == first
+
+
 def test_a_users_own_reader_keeps_its_folds(bench, monkeypatch):
     monkeypatch.syspath_prepend(REPOSITORY / "examples")
     entry = {"reader": "own_reader:NamedClips", "root": "raw", "suffix": ".wav", "split": "grouped"}

@@ -43,6 +43,7 @@ def test_labels_that_cannot_be_learnt_are_refused_before_training(tmp_path, labe
     ("labels", "target", "message"),
     [
         (dict.fromkeys(range(32, 40), 1.0), SCORE, "Every test row has the same label"),
+        ({39: 99.0}, Target("score"), "The label of 'clip_39', 99, lies far"),
         ({39: 1e15}, Target("score"), "The label of 'clip_39', 1e+15, lies far"),
         (
             {n: "neutral" if n == 39 else ("negative", "positive")[n % 2] for n in range(40)},

@@ -125,6 +125,16 @@ def test_the_report_leaves_out_what_a_results_file_holds_beyond_the_real_conditi
     assert tables["coverage-parts"]["With audio"].tolist() == [24, 8, 20]
 
 
+def test_a_rate_that_only_train_under_names_is_not_in_the_protocol_s_mean(tmp_path):
+    store = write_store(tmp_path / "store", make_rows())
+    settings = {"train_under": "P3@0.35", "protocols": ["P3"], "rates": [0.1, 0.6]}
+    found = errors(train_into(tmp_path, store, "late_fusion", QUICK, **settings))
+    write_report([Run("own", "mine", tmp_path / "store", tmp_path / "results")], tmp_path / "report")
+    table = pd.read_csv(tmp_path / "report/tables/own-P3-mae.csv")
+    assert table["Mean"][0] == pytest.approx((found["P3@0.1"] + found["P3@0.6"]) / 2)
+    assert "over all rates shown but P3" in (tmp_path / "report/tables/own-P3-mae.md").read_text()
+
+
 def test_a_sweep_of_train_under_shows_each_model_at_its_own_rate(tmp_path):
     store, variants, expected = store_without(tmp_path, "vision"), [], []
     for name, scored, protocols in (

@@ -112,6 +112,7 @@ class Corpus:
         if len(self.tested) < len(self.store.folds):
             self.cautions.append(f"Only {len(self.tested)} of the {len(self.store.folds)} folds were run.")
         self.methods = [run.method for run in runs]
+        self.unlisted = {name for run in self.runs for name in run.about.get("unlisted", ())}
         self.metrics = [
             metric
             for metric in next(iter(self.runs[0].values.values()))

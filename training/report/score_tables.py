@@ -69,6 +69,9 @@ def by_condition(corpus: Corpus, protocol: str, metric: str) -> Table:
     else:
         titles = [f"{each.rate:g} ({each.realised_rate:.2f})" for each in corpus.protocols[protocol]]
         note += " The realised rate is in brackets, and the mean is over all rates shown."
+        names = {each.name for each in corpus.protocols[protocol]}
+        if len(names) > 1 and (own := names.intersection(corpus.unlisted)):
+            note = f"{note.removesuffix('.')} but {', '.join(sorted(own))}, which only `train_under` names."
     columns = {
         title: corpus.standings(view, metric)
         for title, view in zip([*titles, "Mean"], corpus.views(protocol), strict=True)

@@ -34,6 +34,13 @@ def test_only_a_recognised_corpus_has_a_scale(tmp_path, sizes, labels, by_modali
     assert (score(labels, labels, info.target)["acc7"] is None) == (expected[0] != (-3, 3))
 
 
+def test_ch_sims_may_have_one_video_in_several_parts(tmp_path):
+    content = labelled_content(SIMS, NARROW)
+    for name, part in content.items():
+        part["id"] = [f"video_0001$_${name}{number}" for number in range(len(part["id"]))]
+    assert "recordings in more than one part: 1" in read(tmp_path, content).info.notes["split"]
+
+
 def test_bounds_state_the_scale_and_a_label_outside_them_is_an_error(tmp_path):
     content = labelled_content(FEW, WIDE)
     assert read(tmp_path, content, bounds=[-3, 3]).info.target.bounds == (-3, 3)
