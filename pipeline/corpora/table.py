@@ -17,9 +17,10 @@ from affectflow.pipeline.corpora.reader import Listing, Reader
 from affectflow.pipeline.corpora.remedies import offer
 from affectflow.pipeline.corpora.sentiment import BY_SIGN, with_target
 from affectflow.pipeline.corpora.sheet import Row, Sheet
-from affectflow.pipeline.corpora.table_cells import given, one_spelling
+from affectflow.pipeline.corpora.table_cells import given
 from affectflow.pipeline.corpora.table_columns import TableColumns, read_columns
 from affectflow.pipeline.corpora.table_labels import read_labels, sign_advice
+from affectflow.pipeline.corpora.table_names import read_names, refuse_gaps
 from affectflow.pipeline.corpora.table_options import COLUMNS, TableOptions
 from affectflow.pipeline.corpora.table_spans import read_clips, refuse_shared_files
 from affectflow.pipeline.corpora.table_unread import refuse_unread
@@ -27,7 +28,6 @@ from affectflow.pipeline.corpora.tree import AUDIO_SUFFIXES, VIDEO_SUFFIXES, Tre
 from affectflow.records import SPLITS, Media, Problem, Split, Utterance
 
 NAMES = ("labels.csv", "labels.tsv", "labels.txt")
-FIRST_NAMES = ("Na", "Nan")
 IN_NO_PART = Problem("label", "suspect", "row is in no part of the split, as `split_values` asks")
 
 
@@ -54,14 +54,18 @@ class Table(Reader):
                 sheet, self.options
             )
         files = list(map(_file, sheet.rows))
-        refuse_unread(columns, files, self.options, draws_rows=column != "split" or "valid" not in parts)
+        draws_rows = column != "split" or "valid" not in parts
+        refuse_unread(columns, files, self.options, draws_rows)
         clips = read_clips(sheet, files, self.options)
         if column:
             table_parts.refuse_clip_in_two_parts(sheet, column, clips, parts, self.options)
         refuse_shared_files(sheet, clips, self.options)
 
-        speakers = one_spelling([row["speaker"] for row in sheet.rows])
-        rows = list(starmap(self._utterance, zip(ids, sheet.rows, labels, speakers, clips, strict=True)))
+        names = zip(*(read_names(sheet, unit, self.options) for unit in splits.UNITS), strict=True)
+        rows = list(starmap(self._utterance, zip(ids, sheet.rows, labels, names, clips, strict=True)))
+        if draws_rows:
+            drawn = [row for n, row in enumerate(rows) if column != "split" or parts[n] == "train"]
+            refuse_gaps(sheet, drawn, self.options)
         split = None
         if column == "fold":
             split = given_folds(rows, parts, f"the {sheet.headers[column]} column")
@@ -89,7 +93,10 @@ class Table(Reader):
             raise AffectflowError(f"{self.root} holds {names}, which differ.{offer(*choices)}")
         return tables[0]
 
-    def _utterance(self, id_: str, row: Row, label: float | str, speaker: str, clip: Media) -> Utterance:
+    def _utterance(
+        self, id_: str, row: Row, label: float | str, names: Sequence[str | None], clip: Media
+    ) -> Utterance:
+        speaker, recording = names
         audio = clip if _exists(clip.path) else None
         own_file = Path(os.path.relpath(clip.path, row.sheet.path.parent)).as_posix() if clip.path else None
         return Utterance(
@@ -97,8 +104,8 @@ class Table(Reader):
             label,
             " ".join(row["text"].split()),
             row["text"],
-            speaker=speaker if given(speaker) or speaker in FIRST_NAMES else None,
-            recording=row["recording"] if given(row["recording"]) else own_file,
+            speaker=speaker,
+            recording=recording or own_file,
             audio=audio,
             video=audio and replace(audio, face=self.options.face),
         )

@@ -1,5 +1,6 @@
 """What a cell of a user's table says, however it was typed."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from unicodedata import normalize
@@ -9,6 +10,8 @@ from affectflow.pipeline.corpora.sheet import Row
 # How spreadsheets, R and pandas write an empty cell. A transcript that reads so is still a transcript.
 BLANKS = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "-", "?"})
 VALUES_SHOWN = 4
+# Zeros that a spreadsheet adds or drops. Those of `1.10` and `1.01` tell one take from another.
+IDLE_ZEROS = re.compile(r"(?<![\d.,])0+(?=\d)|(?<=\d)[.,]00?$")
 
 
 def given(cell: str) -> bool:
@@ -17,8 +20,12 @@ def given(cell: str) -> bool:
 
 def one_spelling(names: Sequence[str]) -> list[str]:
     """Names that differ only in case, spacing, Unicode form or a final stop are spelt the commonest way."""
-    keys = {name: " ".join(normalize("NFKC", name).casefold().rstrip(".").split()) for name in set(names)}
-    return _commonest(names, [keys[name] for name in names])
+    return _commonest(names, list(map(_plain, names)))
+
+
+def one_name(names: Sequence[str]) -> list[str]:
+    """As `one_spelling`, for speakers and recordings: `1`, `01` and `1.0` are one, as `P1` and `p01` are."""
+    return _commonest(names, [IDLE_ZEROS.sub("", _plain(name)) for name in names])
 
 
 def categories(rows: Sequence[Row], column: str) -> list[str]:
@@ -34,6 +41,10 @@ def some(values: Sequence[str]) -> str:
     """The first few different values, for a message."""
     shown = [f"'{value[:30]}'" for value in dict.fromkeys(values)]
     return ", ".join(shown[:VALUES_SHOWN]) + ", ..." * (len(shown) > VALUES_SHOWN)
+
+
+def _plain(name: str) -> str:
+    return " ".join(normalize("NFKC", name).casefold().rstrip(".").split())
 
 
 def _commonest(names: Sequence[str], keys: Sequence[str | float]) -> list[str]:

@@ -48,6 +48,9 @@ def read_columns(path: Path, options: TableOptions) -> TableColumns:
             name = ours if ours in found else found[0]
             if ours in (*REQUIRED, *CONTENT) or any(given(row[name]) for row in sheet.rows):
                 chosen[ours] = name
+    if "duration" in chosen and "start" not in chosen and "duration" not in options.columns:
+        # With no start it describes the file, and is often rounded or in another unit.
+        ignored.add(chosen.pop("duration"))
     if lacking := [ours for ours in REQUIRED if ours not in chosen]:
         raise AffectflowError(f"{path}: the column {lacking[0]} is needed. Name it under `columns`.")
     unread = [name for name in free if name not in ignored and name not in chosen.values()]

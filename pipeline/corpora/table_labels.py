@@ -12,10 +12,14 @@ from affectflow.pipeline.corpora.table_options import TableOptions
 from affectflow.records import Target
 
 PADDED = re.compile(r"(?<![\d.,])0\d+\W*$")
-# Whole numbers from 0 or 1 up to a single digit are how classes get coded, and also how ratings are given.
-# These ranges are nearly always ratings.
-RATING_SCALES = ((1, 5), (1, 7), (1, 9), (0, 4), (0, 5))
-HIGHEST_CODE = 9
+# A short run of whole numbers is how classes get coded, and also how ratings are given.
+# These ranges are nearly always ratings, and so is one that has zero as its middle.
+RATING_SCALES = ((1, 5), (1, 7), (1, 9), (1, 10), (0, 4), (0, 5), (0, 10))
+HIGHEST_DIGIT = 9
+MOST_CODES = 30
+RUN_FILLED = 0.75  # a corpus may leave out some codes of its scheme
+CLASS_HEADER = re.compile(r"class|categor|code|emotion", re.IGNORECASE)
+SCORE_HEADER = re.compile(r"score|rating|intensity|strength|valence|arousal", re.IGNORECASE)
 ROUNDING = 0.05  # of a mean that is shown with one decimal
 ROWS_PER_CODE = 3  # fewer rows than this show nothing about their scale
 
@@ -65,12 +69,16 @@ def _refuse_total(sheet: Sheet, scores: Sequence[float]) -> None:
 
 
 def _refuse_codes(sheet: Sheet, scores: Sequence[float], options: TableOptions) -> None:
-    if not all(score.is_integer() and score >= 0 for score in scores):
+    if not all(score.is_integer() for score in scores):
         return
     low, high, count = min(scores), max(scores), len(set(scores))
-    counted = low <= 1 and high <= HIGHEST_CODE and count > 1 and len(scores) >= ROWS_PER_CODE * count
+    run = (low in (0, 1) and high <= HIGHEST_DIGIT) or RUN_FILLED * (high - low + 1) <= count <= MOST_CODES
+    usual = (low, high) in RATING_SCALES or low == -high
+    counted = run and not usual and len(scores) >= ROWS_PER_CODE * count
+    header = sheet.headers["label"]
+    named = CLASS_HEADER.search(header) and not SCORE_HEADER.search(header)
     cells = [row["label"] for row in sheet.rows]
-    if any(map(PADDED.search, cells)) or (counted and (low, high) not in RATING_SCALES):
+    if any(map(PADDED.search, cells)) or (count > 1 and (counted or named)):
         raise AffectflowError(
             f"{sheet.path}: the labels ({some(sorted(cells))}) could be the codes of classes, or scores."
             + offer(

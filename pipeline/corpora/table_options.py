@@ -7,6 +7,7 @@ from pydantic import BeforeValidator, Field, PositiveFloat, field_validator, mod
 from affectflow.options import suggestion
 from affectflow.pipeline.corpora.reader import Reader
 from affectflow.pipeline.corpora.sheet import column_name
+from affectflow.pipeline.corpora.splits import Unit
 from affectflow.records import Split
 
 ColumnName = Literal[
@@ -15,6 +16,7 @@ ColumnName = Literal[
 COLUMNS: tuple[str, ...] = get_args(ColumnName)
 REQUIRED = ("id", "label")
 Placement = Literal[Split, "unused"]
+Blank = Literal["above", "unknown"]
 
 # YAML reads an unquoted header or cell such as 2024 or true as a number or a truth value.
 Cell = Annotated[str, BeforeValidator(lambda value: str(value) if isinstance(value, int | float) else value)]
@@ -40,6 +42,8 @@ class TableOptions(Reader.Options):
     """Of start, end and duration. A number is the unit's length in seconds, such as 0.04 for a frame."""
     shared_clips: bool = False
     """Several rows are meant to have one whole file as their clip."""
+    blank_means: dict[Unit, Blank] = Field(default_factory=dict)
+    """For speaker and recording, whether a blank cell repeats the row above or is unknown."""
 
     @field_validator("bounds")
     @classmethod
@@ -86,6 +90,9 @@ class TableOptions(Reader.Options):
         kept = self._columns_without(*headers)
         changed = {"columns": kept} if kept != self.columns else {}
         return {**changed, "ignore_columns": [*self.ignore_columns, *headers]}
+
+    def blanks(self, unit: Unit, meaning: Blank) -> dict[str, Any]:
+        return {"blank_means": {**self.blank_means, unit: meaning}}
 
     def as_classes(self) -> dict[str, Any]:
         return {"target": "classes", **({"bounds": None} if self.bounds else {})}

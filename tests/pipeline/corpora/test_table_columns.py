@@ -66,7 +66,7 @@ def test_a_column_that_groups_rows_or_holds_times_never_passes(tmp_path_factory,
         {"Nr": lambda n: n + 1},
         {"Unnamed: 0": lambda n: n * 7},
         {"Quelle": lambda n: "YouTube", "rate": lambda n: 16000, "leer": lambda n: ""},
-        {"url": lambda n: f"https://example.org/{n}", "Bemerkung": lambda n: f"laut {n}" * (n % 9 == 0)},
+        {"url": lambda n: f"https://example.org/{n}", "Bemerkung": lambda n: f"laut {n}" * (n % 9 == 4)},
         {"Datum": lambda n: f"2024-03-{n + 1:02}"},
         {
             "gender": lambda n: "fm"[n % 2],
@@ -74,6 +74,12 @@ def test_a_column_that_groups_rows_or_holds_times_never_passes(tmp_path_factory,
             "notes": lambda n: "ok" * (n % 2),
         },
         {"rater_1": lambda n: n % 5, "mean valence": lambda n: n / 7, "Annotator ID": lambda n: n % 3},
+        {"n_words": lambda n: n % 9 + 3, "happy": lambda n: n % 3 / 3, "fps": lambda n: (25, 30)[n % 2]},
+        {
+            "label_T": lambda n: n % 3 / 2,
+            "Gender (M/F)": lambda n: "MF"[n % 2],
+            "annotation": lambda n: n % 2,
+        },
         {"Wert": lambda n: n / 7 - 2},
         {"speaker": lambda n: n // 3, "Vorname": lambda n: f"name {n // 3}"},
         {"split": in_parts("train", "valid", "test"), "Wer": lambda n: f"p{n // 3}"},
@@ -228,6 +234,99 @@ def test_a_files_first_start_and_last_end_may_be_blank(tmp_path):
         tmp_path, start=lambda n: SPANS[n][0] or "", end=lambda n: "" if n % 6 == 5 else SPANS[n][1]
     )
     assert spans_of(load("table", tmp_path))[:6] == [*SPANS[:5], (15, None)]
+
+
+@pytest.mark.parametrize("lines", [[], ["shared_clips: true"]])
+@pytest.mark.parametrize(
+    ("columns", "time"),
+    [
+        ({"start": lambda n: "" if n == 8 else SPANS[n][0], "end": times()[1]}, "start"),
+        ({"start": lambda n: "" if n == 8 else SPANS[n][0], "duration": lambda n: 2.5}, "start"),
+        ({"start": times()[0], "end": lambda n: "" if n == 8 else SPANS[n][1]}, "end"),
+        ({"start": times()[0], "duration": lambda n: "NA" if n == 8 else 2.5}, "end"),
+    ],
+)
+def test_a_blank_time_amid_a_files_rows_is_refused(tmp_path, columns, time, lines):
+    long_recordings(tmp_path, **columns)
+    assert f"row 10: it has no {time}" in User(tmp_path, *lines).refusal()
+
+
+def own_files(folder, **columns):
+    for n in ROWS:
+        put_wav(folder / f"r{n}.wav", np.zeros(int(3.4 * RATE)))
+    write_table(folder, split=in_parts("train", "valid", "test"), **columns)
+
+
+@pytest.mark.parametrize("cell", [3, 0.06, "0:03", "short", 0])
+def test_a_duration_with_no_start_only_describes_the_file(tmp_path, cell):
+    own_files(tmp_path, Duration=lambda n: cell)
+    corpus = load("table", tmp_path)
+    assert set(spans_of(corpus)) == {(0, None)}
+    assert corpus.info.notes["unused columns"] == "Duration"
+
+
+def test_one_span_for_all_rows_is_questioned_under_a_header_of_time(tmp_path):
+    own_files(tmp_path, Onset=lambda n: 1, Offset=lambda n: 2)
+    assert set(spans_of(User(tmp_path).follow("'Offset' is the end").load())) == {(1, 2)}
+
+
+def test_a_mapped_duration_cuts_from_the_files_start(tmp_path):
+    own_files(tmp_path, Duration=lambda n: 3)
+    assert set(spans_of(load("table", tmp_path, columns={"duration": "Duration"}))) == {(0, 3)}
+
+
+@pytest.mark.parametrize(
+    ("columns", "span"),
+    [
+        ({"StartTime": lambda n: f"2024-03-01 10:{n:02}", "EndTime": lambda n: "later"}, (0, None)),
+        ({"start": lambda n: -2}, (0, None)),
+        ({"start": lambda n: 2, "end": lambda n: 1}, (0, None)),
+        ({"start": lambda n: 1, "end": lambda n: "happy"}, (1, None)),
+        ({"start": lambda n: 1, "Duration": lambda n: "short"}, (1, None)),
+        ({"start": lambda n: 1, "Duration": lambda n: 0}, (1, None)),
+    ],
+)
+def test_a_column_that_only_its_header_made_a_time_can_be_ignored(tmp_path, columns, span):
+    own_files(tmp_path, **columns)
+    assert set(spans_of(User(tmp_path).follow("not to be cut").load())) == {span}
+
+
+@pytest.mark.parametrize("cell", [lambda n: n % 9 + 3, lambda n: 20.5 + n, lambda n: 3.4 + n % 2 / 100])
+def test_numbers_that_the_files_lengths_rule_out_are_no_times(tmp_path, cell):
+    own_files(tmp_path, Zahl=cell)
+    assert set(spans_of(load("table", tmp_path))) == {(0, None)}
+
+
+@pytest.mark.parametrize(
+    "cell",
+    [
+        lambda n: n / 20,
+        lambda n: 200 + n * 37,
+        lambda n: 20 + n % 7,
+        lambda n: 8000 + n * 900,
+        lambda n: f"{n + 200} ms",
+        lambda n: 2 if n == 7 else 3.4,
+    ],
+    ids=["seconds", "milliseconds", "frames", "samples", "with a unit", "one end that trims"],
+)
+def test_times_that_fit_the_files_in_some_unit_never_pass(tmp_path, cell):
+    own_files(tmp_path, Zahl=cell)
+    assert "could be the start" in User(tmp_path).refusal()
+
+
+@pytest.mark.parametrize(
+    "columns",
+    [
+        {"Subject": lambda n: "abcd"[n % 4]},
+        {"Subject": lambda n: "abcd"[n % 4], "recording": lambda n: n, "Raum": lambda n: "ab"[n % 2]},
+        {"speaker": lambda n: "guest"},
+    ],
+)
+def test_another_column_is_offered_where_the_speaker_is_a_guess(tmp_path, columns):
+    write_table(tmp_path, **columns, Name=lambda n: f"p{n // 3}")
+    user = User(tmp_path).follow("'Name' is the speaker")
+    corpus = (user.follow("none of these") if "Raum" in columns else user).load()
+    assert [row.speaker for row in corpus.utterances] == [f"p{n // 3}" for n in ROWS]
 
 
 def test_of_two_tables_that_differ_the_user_chooses(tmp_path):

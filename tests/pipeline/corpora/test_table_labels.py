@@ -58,6 +58,8 @@ def test_numbers_that_look_like_codes_need_a_target(tmp_path, labels):
         range(1, 10),
         range(5),
         range(11),
+        range(1, 11),
+        range(-3, 4),
         range(-1, 2),
         (0, 25, 100),
         ("0.05", "1.00"),
@@ -67,6 +69,27 @@ def test_numbers_that_look_like_codes_need_a_target(tmp_path, labels):
 def test_ordinary_ratings_are_scores(tmp_path, labels):
     cycle(tmp_path, labels)
     assert first_labels(load("table", tmp_path), len(labels)) == list(map(float, labels))
+
+
+@pytest.mark.parametrize("labels", [range(2, 9), range(-1, 3), range(11, 15), (2, 3, 4, 6)], ids=str)
+def test_any_short_run_that_is_no_usual_scale_needs_a_target(tmp_path, labels):
+    cycle(tmp_path, labels)
+    assert set(User(tmp_path).follow("classes").load().info.target.classes) == set(map(str, labels))
+
+
+def test_twelve_codes_need_a_target(tmp_path):
+    (tmp_path / "labels.csv").write_text("id,label\n" + "".join(f"r{n},{n % 12}\n" for n in range(36)))
+    assert "could be the codes of classes" in User(tmp_path).refusal()
+
+
+@pytest.mark.parametrize("header", ["Class", "category", "EmotionID", "affect code", "Emotion intensity"])
+def test_a_header_may_say_that_a_usual_scale_is_codes(tmp_path, header):
+    write_table(tmp_path, label=None, **{header: lambda n: n % 5 + 1})
+    user = User(tmp_path, f"columns: {{label: {header}}}")
+    if "intensity" in header:
+        assert not user.load().info.target.classes
+    else:
+        assert user.follow("classes").load().info.target.classes == tuple("12345")
 
 
 def test_a_code_is_one_class_however_it_is_written(tmp_path):
