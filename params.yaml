@@ -14,6 +14,7 @@ corpora:
     split_values: {}
     time_unit: null
     shared_clips: false
+    blank_means: {}
     max_missing: 0.05
     transcribe: null
 
