@@ -18,9 +18,9 @@ from affectflow.files import atomic_path, file_digest, value_digest
 from affectflow.options import parse_options
 from affectflow.pipeline.corpus_fingerprint import corpus_fingerprint
 from affectflow.pipeline.execution.rows import retry_mark
-from affectflow.pipeline.own_files import Ledger, is_own
+from affectflow.pipeline.own_files.ledger import Ledger
 from affectflow.pipeline.params import NO_STREAM, Params
-from affectflow.pipeline.sources import library_versions, source_digest
+from affectflow.pipeline.sources import is_own, library_versions, source_digest
 from affectflow.pipeline.workspace import STATE, Workspace
 from affectflow.training.registry import METHODS
 
@@ -66,9 +66,18 @@ def take(workspace: Workspace, name: str) -> Fingerprint:
         "report": _report,
     }
     found = takers[section]() | {"params": params_digest(workspace.params, name)}
-    if ledger := own_ledger(workspace, name):
-        found[OWN_FILES] = ledger.digest()
+    if own := own_files_digest(workspace, name):
+        found[OWN_FILES] = own
     return found
+
+
+def own_files_digest(workspace: Workspace, name: str, *, as_read: bool = False) -> str | None:
+    if not (ledger := own_ledger(workspace, name)):
+        return None
+    # The manifest does not say where a corpus lies, and the files beside its clips may differ there.
+    by_place = any(reading.of == "place" for reading in ledger.readings())
+    roots = [str(corpus.options.get("root")) for corpus in workspace.params.corpora.values()] * by_place
+    return value_digest([ledger.digest(as_read=as_read), roots])
 
 
 def file(workspace: Workspace, name: str) -> Path:

@@ -4,12 +4,16 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from importlib import import_module
 from threading import Event, Thread
+from uuid import uuid4
 
 from affectflow.errors import AffectflowError
 from affectflow.pipeline import fingerprints
 from affectflow.pipeline.fingerprints import KEPT, OWN_FILES, Fingerprint
+from affectflow.pipeline.meanwhile import changed_meanwhile, edited_during_run
 from affectflow.pipeline.outdated import set_aside
-from affectflow.pipeline.own_files import changed_meanwhile, named_paths, watching
+from affectflow.pipeline.own_files.ledger import Reading
+from affectflow.pipeline.own_files.named import named_paths
+from affectflow.pipeline.own_files.watch import Watch
 from affectflow.pipeline.workspace import Workspace
 
 FINGERPRINT_OF = {
@@ -39,9 +43,11 @@ def run_stage(workspace: Workspace, stage: str, arguments: Sequence[str]) -> Non
         _renew(workspace, name, before)
         if stage == "report":
             _require_no_edit(workspace)
-        run(workspace, *arguments)
+        tidy_up = run(workspace, *arguments)
     after = _taken_again(workspace, name, before)
     _renew(workspace, name, before | {key: after[key] for key in (KEPT, OWN_FILES) if key in after})
+    if tidy_up:
+        tidy_up()
 
 
 def _require_no_edit(workspace: Workspace) -> None:
@@ -51,13 +57,6 @@ def _require_no_edit(workspace: Workspace) -> None:
             workspace.params, name
         ):
             raise edited_during_run()
-
-
-def edited_during_run() -> AffectflowError:
-    return AffectflowError(
-        "params.yaml has changed since this run began, so the results may not be those of its values. "
-        "Run again, which rebuilds only what changed."
-    )
 
 
 def _taken_again(workspace: Workspace, name: str, before: Fingerprint) -> Fingerprint:
@@ -73,8 +72,8 @@ def _taken_again(workspace: Workspace, name: str, before: Fingerprint) -> Finger
     compared = ["source"] if name.startswith("corpora/") else before.keys() - {OWN_FILES, "retry"}
     if any(after.get(key) != before[key] for key in compared):
         raise changed_meanwhile(f"The code, a library or a file behind {name.replace('/', '.')}")
-    if name.startswith("extractors/") and (ledger := fingerprints.own_ledger(now, name)):
-        after[OWN_FILES] = ledger.digest(as_read=True)
+    if name.startswith("extractors/") and OWN_FILES in after:
+        after[OWN_FILES] = fingerprints.own_files_digest(now, name, as_read=True)
     return after
 
 
@@ -97,22 +96,30 @@ def _noting_own_files(workspace: Workspace, name: str) -> Iterator[None]:
     if name.startswith("extractors/") or not (ledger := fingerprints.own_ledger(workspace, name)):
         yield
         return
-    with watching(kind, workspace.places) as watch:
-        watch.expect(named_paths(options, workspace.home))
-        ended = Event()
+    watch, ended = Watch(kind, workspace.places), Event()
+    watch.expect(named_paths(options, workspace.home))
 
-        def note() -> None:
-            """All along, because the fits that a killed stage has finished are taken up again."""
-            while not ended.wait(NOTING_SECONDS):
-                with suppress(AffectflowError, OSError):  # The check below meets it again.
-                    ledger.add(watch.take())
-
-        noting = Thread(target=note, daemon=True)
-        noting.start()
+    def note() -> None:
+        ledger.add(watch.take())
+        watch.forget_written(ledger)
         try:
-            yield
-        finally:
-            ended.set()
-            noting.join()
-            ledger.add(watch.take())
-        watch.require_unchanged()
+            watch.require_unchanged()
+        except AffectflowError:
+            # This changes the fingerprint for good, so that no fit made from the edited file is resumed.
+            ledger.add([Reading(uuid4().hex)])
+            raise
+
+    def note_all_along() -> None:
+        """A stage may be killed, and the fits that it has finished are then taken up again."""
+        with suppress(AffectflowError, OSError):  # The last call meets it again.
+            while not ended.wait(NOTING_SECONDS):
+                note()
+
+    (noting := Thread(target=note_all_along, daemon=True)).start()
+    try:
+        yield
+    finally:
+        watch.active = False
+        ended.set()
+        noting.join()
+        note()

@@ -17,7 +17,8 @@ def set_aside(workspace: Workspace, name: str) -> None:
         shutil.rmtree(place := workspace.folder / OUTDATED / name, ignore_errors=True)
         place.parent.mkdir(parents=True, exist_ok=True)
         shutil.move(folder, place)
-        say(f"The last {name} is out of date, and was moved to {OUTDATED}/{name}.")
+        if workspace.folder == workspace.home:
+            say(f"The last {name} is out of date, and was moved to {OUTDATED}/{name}.")
 
 
 def set_aside_removed_results(workspace: Workspace) -> None:

@@ -13,16 +13,16 @@ from affectflow.errors import AffectflowError
 from affectflow.features.speech_recognition import Whisper
 from affectflow.features.timing.chain import left_over
 from affectflow.files import DIGEST_LENGTH, PARTIAL_SUFFIX
-from affectflow.pipeline import own_files
 from affectflow.pipeline.clips import as_clip, located_utterances
 from affectflow.pipeline.execution.cache import OWN_FILE, RowCache
 from affectflow.pipeline.execution.job import Job
+from affectflow.pipeline.own_files import ledger
 from affectflow.pipeline.stages.train import resume_folder
 from affectflow.pipeline.workspace import SCRATCH_PREFIX, Workspace
 from affectflow.records import Clip
 
 OWN_FOLDER = re.compile(f"[0-9a-f]{{{DIGEST_LENGTH}}}")
-OWN_LEDGER = re.compile(OWN_FOLDER.pattern + re.escape(own_files.SUFFIX))
+OWN_LEDGER = re.compile(OWN_FOLDER.pattern + re.escape(ledger.SUFFIX))
 OWN_PARTIAL = re.compile(rf"\.[0-9a-f]{{32}}{re.escape(PARTIAL_SUFFIX)}")
 
 

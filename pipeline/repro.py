@@ -11,17 +11,25 @@ from affectflow.errors import AffectflowError
 from affectflow.options import suggestion
 from affectflow.pipeline.execution.host import hosting
 from affectflow.pipeline.fingerprints import STORE_ONLY
-from affectflow.pipeline.guard import edited_during_run
 from affectflow.pipeline.learnable import NO_TRAINING
+from affectflow.pipeline.meanwhile import edited_during_run
+from affectflow.pipeline.outdated import set_aside
 from affectflow.pipeline.store_only import STORE_STAGES, require_store_as_named
-from affectflow.pipeline.workspace import Workspace
+from affectflow.pipeline.workspace import STATE, Workspace
 
 
 def reproduce(workspace: Workspace, targets: Sequence[str], store_only: bool = False) -> int:
     """Gives DVC's exit status."""
     from dvc.cli import main as dvc
 
-    workspace.params  # noqa: B018  DVC's own account of a broken file is harder to follow.
+    try:
+        workspace.params  # noqa: B018  DVC's own account of a broken file is harder to follow.
+        if store_only:
+            require_store_as_named(workspace)
+    except AffectflowError:
+        if (workspace.folder / "dvc.yaml").exists() and (workspace.folder / STATE).exists():
+            set_aside(workspace, "report")
+        raise
     _refuse_unknown(targets, workspace.folder)
     logging.getLogger("dvc").propagate = False  # Prefect adds a root handler, which would repeat each line.
     _mend_lock_record(workspace.folder / ".dvc" / "tmp")
@@ -30,7 +38,6 @@ def reproduce(workspace: Workspace, targets: Sequence[str], store_only: bool = F
             os.environ[NO_TRAINING] = "1"
         steps = [list(targets)]
         if store_only:
-            require_store_as_named(workspace)
             os.environ[STORE_ONLY] = "1"
             steps = [["fingerprint"], *(steps if targets else [["train"], ["report"]])]
         for step in steps:

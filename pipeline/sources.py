@@ -24,6 +24,19 @@ def source_digest(*modules: str) -> str:
 
     Nothing is imported, and comments and layout do not count.
     """
+    return value_digest(_sources(modules))
+
+
+def own_packages(module: str) -> set[str]:
+    """The top-level names of the user's code that a module is or imports."""
+    return {name.partition(".")[0] for name in _sources([module])} - {"affectflow"}
+
+
+def is_own(kind: str) -> bool:
+    return ":" in kind and not kind.startswith("affectflow.")
+
+
+def _sources(modules: Collection[str]) -> dict[str, str]:
     found: dict[str, str] = {}
     waiting = list(modules)
     packages = {module.partition(".")[0] for module in modules}
@@ -34,7 +47,7 @@ def source_digest(*modules: str) -> str:
             waiting += [name for name in imported if not name.startswith(_NEUTRAL)]
         if "." in module.strip(".") and not module.startswith("affectflow."):
             waiting.append(module.rpartition(".")[0])  # Importing a module runs its package too.
-    return value_digest(found)
+    return found
 
 
 def library_versions(names: Iterable[str]) -> dict[str, str]:

@@ -10,6 +10,7 @@ from affectflow.options import parse_options
 from affectflow.pipeline.corpora.registry import READERS
 from affectflow.pipeline.params import ComponentEntry, CorpusEntry
 from affectflow.pipeline.workspace import STATE, Workspace
+from affectflow.store.info import StreamInfo
 
 STORE_STAGES = ("manifest", "timing", "extract", "align")
 REBUILD = "rebuild the store from the raw files with `affectflow run`."
@@ -50,6 +51,8 @@ def require_store_as_named(workspace: Workspace) -> None:
 
 
 def _changes(key: str, then: Any, now: Any) -> Iterator[str]:
+    if key.startswith("extractors.") and then:  # A recipe says what an option was before it existed.
+        then = StreamInfo(extractor=key, kind=then["kind"], options=then, columns=()).options
     if then != now:
         then, now = _resolved(key, then), _resolved(key, now)
         for name in then | now:

@@ -13,7 +13,7 @@ from uuid import uuid4
 from affectflow import open_store
 from affectflow.errors import AffectflowError
 from affectflow.options import parse_options, suggestion
-from affectflow.pipeline.own_files import Places
+from affectflow.pipeline.own_files.ledger import Places
 from affectflow.pipeline.params import Params, read_params
 from affectflow.store.layout import Layout
 

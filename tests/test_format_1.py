@@ -1,6 +1,7 @@
 """A store and a checkpoint of format version 1, made from the demo, keep opening.
 
-The files under `tests/fixtures/format_1` are never written again. A later format adds its own.
+The files under `tests/fixtures/format_1` are never written again. A later format adds its own: `format_2`
+has a checkpoint that was trained on the same store.
 """
 
 from pathlib import Path
@@ -35,9 +36,10 @@ def test_the_store_opens_whole():
             assert np.abs(stream[0].values).max() > 0
 
 
-def test_the_checkpoint_gives_the_prediction_that_it_gave_then():
+@pytest.mark.parametrize("folder", [FOLDER, FOLDER.with_name("format_2")])
+def test_the_checkpoint_gives_the_prediction_that_it_gave_then(folder):
     store = open_store(FOLDER / "store")
-    then = read_table(FOLDER / "predictions.parquet").query("condition == 'avt'").iloc[0]
-    now = {row.id: row.prediction for row in predict(FOLDER / "model", store)}
-    assert read_recipe(FOLDER / "model") == store.info
+    then = read_table(folder / "predictions.parquet").query("condition == 'avt'").iloc[0]
+    now = {row.id: row.prediction for row in predict(folder / "model", store)}
+    assert read_recipe(folder / "model") == store.info
     assert now[then.id] == pytest.approx(then.prediction, abs=1e-5)

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from affectflow.features.audio.covarep.extractor import COLUMNS as COVAREP_COLUMNS
 from affectflow.files import file_stamp
+from affectflow.lfs import refuse_pointer
 from affectflow.records import Column, Media
 
 T = TypeVar("T")
@@ -66,4 +67,5 @@ def opened(kind: Callable[[Path], T], path: Path) -> T:
 
 @lru_cache(OPEN_FILES)
 def _opened(kind: Callable[[Path], Any], path: Path, _stamp: object) -> Any:
+    refuse_pointer(path)
     return kind(path)

@@ -10,14 +10,17 @@ from affectflow.errors import AffectflowError
 from affectflow.features.attempt import attempt
 from affectflow.files import file_digest, file_stamp
 from affectflow.pipeline.execution.cache import write_batch
-from affectflow.pipeline.execution.work import Done, Work
-from affectflow.pipeline.own_files import Ledger, Reading, Watch, named_paths
+from affectflow.pipeline.execution.work import Done, Work, main_media
+from affectflow.pipeline.own_files.ledger import Ledger, Reading
+from affectflow.pipeline.own_files.named import named_paths
+from affectflow.pipeline.own_files.watch import Watch
 from affectflow.records import MEDIA_FIELDS, Clip, Media
 
 
 class Extraction:
     def __init__(self, work: Work) -> None:
-        self._job, self._folder = work.job, work.cache
+        self._job, self._folder, self._places = work.job, work.cache, work.places
+        self._reads_by_clip = False
         self._watch = Watch(work.job.kind, work.places)  # Before the import, which may read files too.
         self._ledger = Ledger(work.cache, work.places)
         self._sidecars: dict[str, list[Reading]] = defaultdict(list)
@@ -38,15 +41,27 @@ class Extraction:
     def run(self, clips: Mapping[str, Clip]) -> Done:
         files = {media.path: media.digest for clip in clips.values() for media in _media(clip)}
         _require_as_listed(files)
+        self._watch.opened.clear()
         outcomes = dict(zip(clips, attempt(self._extractor, list(clips.values())), strict=True))
         _require_as_listed(files)
         lasting = {key: outcome.frames for key, outcome in outcomes.items() if outcome.lasting}
         failures = {key: outcome.frames for key, outcome in outcomes.items() if not outcome.lasting}
         if self._watch.active:
             self._job.require_same_source()
+            readings = self._attributed(self._watch.take(besides=files), clips, list(lasting))
             self._watch.require_unchanged()
-            self._ledger.add(self._attributed(self._watch.take(besides=files), clips, list(lasting)))
+            self._ledger.add(readings + self._whereabouts({key: clips[key] for key in lasting}))
+            self._watch.forget_written(self._ledger)
         return Done([write_batch(self._folder, getattr(self._extractor, "columns", ()), lasting)], failures)
+
+    def _whereabouts(self, clips: Mapping[str, Clip]) -> list[Reading]:
+        """A file that is opened for a clip may have been found by the clip's path, which no key holds."""
+        self._reads_by_clip = self._reads_by_clip or bool(self._watch.inputs(self._watch.opened))
+        return [
+            Reading(self._places.name(Path(media.path)), keys=(key,), of="place")
+            for key, clip in clips.items()
+            if self._reads_by_clip and (media := main_media(clip))
+        ]
 
     def _attributed(
         self, readings: Sequence[Reading], clips: Mapping[str, Clip], kept: Sequence[str]
@@ -57,7 +72,9 @@ class Extraction:
         attributed: list[Reading] = []
         for reading in readings:
             stem = Path(reading.name).stem
-            (self._sidecars[stem] if stem in of_batch else attributed).append(reading)
+            (self._sidecars[stem] if stem in of_batch and reading.of == "content" else attributed).append(
+                reading
+            )
         for stem in sorted(of_batch):
             if keys := tuple(key for key in kept if stem in stems[key]):
                 attributed += [replace(reading, keys=keys) for reading in self._sidecars[stem]]

@@ -8,7 +8,7 @@ from affectflow.features.extractor import Extractor
 from affectflow.features.registry import EXTRACTORS
 from affectflow.files import value_digest
 from affectflow.options import parse_options
-from affectflow.pipeline.own_files import changed_meanwhile
+from affectflow.pipeline.meanwhile import changed_meanwhile
 from affectflow.pipeline.sources import library_versions, source_digest
 from affectflow.records import MEDIA_FIELDS, Clip, Column
 from affectflow.store.info import StreamInfo

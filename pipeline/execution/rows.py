@@ -13,8 +13,8 @@ from affectflow.pipeline.console import progress, say
 from affectflow.pipeline.execution.cache import RowCache
 from affectflow.pipeline.execution.job import Job
 from affectflow.pipeline.execution.resources import Machine, plan_workers
-from affectflow.pipeline.execution.work import Done, Work
-from affectflow.pipeline.own_files import Ledger, Places
+from affectflow.pipeline.execution.work import Done, Work, main_media
+from affectflow.pipeline.own_files.ledger import Ledger, Places, Reading
 from affectflow.records import Clip, Column, Frames, Problem
 
 # A batch grows up to this many times to keep a long recording's segments with one worker.
@@ -50,8 +50,9 @@ def extract_rows(
     extractor = job.extractor
     cache = RowCache(cache_root / job.digest)
     places = Places(Path.cwd(), copy or Path.cwd())
-    _drop_outdated(cache, Ledger(cache.folder, places))
     rows = Rows(cache, job.keys(clips), {})
+    # Of equal clips, the first is the one that is extracted.
+    _drop_outdated(cache, places, dict(zip(rows.keys[::-1], map(extractor.inputs, clips[::-1]), strict=True)))
     waiting: dict[str, list[int]] = defaultdict(list)
     for position, key in enumerate(rows.keys):
         waiting[key].append(position)
@@ -87,14 +88,22 @@ def extract_rows(
     return rows
 
 
-def _drop_outdated(cache: RowCache, ledger: Ledger) -> None:
-    """The rows for which a user's extractor read a file that has changed since."""
-    if changed := ledger.changed():
-        if all(reading.keys for reading in changed):
-            cache.drop({key for reading in changed for key in reading.keys})
-        else:
+def _drop_outdated(cache: RowCache, places: Places, clips: Mapping[str, Clip]) -> None:
+    """The rows for which a user's extractor read a file that has changed, or whose clip has moved."""
+    ledger = Ledger(cache.folder, places)
+
+    def has_moved(reading: Reading) -> bool:
+        paths = (_place(clips[key])[0] for key in reading.keys if key in clips)
+        return reading.of == "place" and any(places.name(Path(path)) != reading.name for path in paths)
+
+    if changed := {each for each in ledger.readings() if ledger.now(each) != each.digest or has_moved(each)}:
+        everything = not all(reading.keys for reading in changed)
+        keys = {key for reading in changed for key in reading.keys}
+        if everything:
             cache.keep_only(())
-        ledger.forget(changed)
+        else:
+            cache.drop(keys)
+        ledger.forget(lambda each: everything or bool(each.keys and keys.issuperset(each.keys)))
 
 
 def retry_mark(cache_root: Path, name: str) -> str:
@@ -128,5 +137,5 @@ def make_batches(job: Job, clips: Mapping[str, Clip]) -> list[dict[str, Clip]]:
 
 
 def _place(clip: Clip) -> tuple[str, float, int]:
-    media = clip.video or clip.audio or clip.text_features
+    media = main_media(clip)
     return (media.path, media.start, 0) if media else ("", 0.0, sum(map(len, clip.words)))

@@ -6,8 +6,8 @@ from pathlib import Path
 from uuid import uuid4
 
 from affectflow.pipeline.execution.job import Job
-from affectflow.pipeline.own_files import Places
-from affectflow.records import Frames
+from affectflow.pipeline.own_files.ledger import Places
+from affectflow.records import Clip, Frames, Media
 
 
 @dataclass(frozen=True)
@@ -33,3 +33,7 @@ class Done:
     files: list[Path] = field(default_factory=list)
     failures: dict[str, Frames] = field(default_factory=dict)
     """Clips whose failure may pass, and so is not cached."""
+
+
+def main_media(clip: Clip) -> Media | None:
+    return clip.video or clip.audio or clip.text_features

@@ -1,6 +1,8 @@
 """Fit one method on one corpus, for every seed and fold."""
 
+import json
 import shutil
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -11,7 +13,8 @@ from affectflow.store.tables import write_nothing
 from affectflow.training.results import GENERATED_LABELS_FILE
 
 
-def run(workspace: Workspace, corpus: str, method: str) -> None:
+def run(workspace: Workspace, corpus: str, method: str) -> Callable[[], None]:
+    """Gives what deletes the fits that were kept for resuming, to be called once the stage has succeeded."""
     from affectflow.training.run import train
 
     store = workspace.open_store(corpus)
@@ -35,18 +38,24 @@ def run(workspace: Workspace, corpus: str, method: str) -> None:
     )
     if not (results / GENERATED_LABELS_FILE).exists():
         write_nothing(results / GENERATED_LABELS_FILE)  # DVC needs every stage's outputs.
-    # An experiment with other seeds may be at work in the same folder.
-    for model in workspace.models(corpus, method).iterdir():
-        shutil.rmtree(resume / model.name)
-    with suppress(OSError):
-        resume.rmdir()
+
+    def tidy_up() -> None:
+        # An experiment with other seeds may be at work in the same folder.
+        for model in workspace.models(corpus, method).iterdir():
+            shutil.rmtree(resume / model.name)
+        with suppress(OSError):
+            resume.rmdir()
+
+    return tidy_up
 
 
 def resume_folder(workspace: Workspace, corpus: str, method: str) -> Path:
     """Finished seeds and folds are taken up again only if all that they came from is the same."""
     params, layout = workspace.params, workspace.store(corpus)
-    files = [layout.aligned, layout.folds, workspace.fingerprints / "methods" / f"{method}.json"]
+    files = [layout.aligned, layout.folds]
+    fingerprint = json.loads((workspace.fingerprints / "methods" / f"{method}.json").read_text())
+    fingerprint.pop("params", None)  # It includes the seeds.
     if params.train.streams == "frames":
         files += map(layout.features, params.used.values())
     settings = [params.methods[method].model_dump(), params.train.model_dump(mode="json", exclude={"seeds"})]
-    return workspace.resume / value_digest([*settings, *map(file_digest, files)])
+    return workspace.resume / value_digest([*settings, fingerprint, *map(file_digest, files)])

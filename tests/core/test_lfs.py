@@ -20,3 +20,12 @@ def test_a_pointer_in_place_of_a_table_is_named(tmp_path):
     put(tmp_path / "labels.csv", POINTER)
     with pytest.raises(AffectflowError, match=r"labels\.csv is a Git LFS pointer.*git lfs pull"):
         load("table", tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("reader", "name"), [("mmsa_pickle", "aligned_50.pkl"), ("csd", "CMU_MOSI_Opinion_Labels.csd")]
+)
+def test_a_pointer_in_place_of_a_feature_file_is_named(tmp_path, reader, name):
+    put(tmp_path / name, POINTER)
+    with pytest.raises(AffectflowError, match="is a Git LFS pointer"):
+        load(reader, tmp_path)

@@ -15,8 +15,8 @@ from affectflow.errors import AffectflowError
 from affectflow.pipeline import fingerprints
 from affectflow.pipeline.git import git
 from affectflow.pipeline.guard import run_stage
-from affectflow.pipeline.stages import fingerprint
-from affectflow.pipeline.store_only import require_store_as_named
+from affectflow.pipeline.stages import fingerprint, train
+from affectflow.pipeline.store_only import _changes, require_store_as_named
 from affectflow.pipeline.workspace import Workspace
 from tests.builders.toy import add_clip, level, started, toy_workspace, visits, wait_for
 from tests.builders.workspace import affectflow, command, set_params, stages_run
@@ -38,13 +38,23 @@ class Scaled(Level):
 METHOD = """
 from pathlib import Path
 
+import torch
+
 from affectflow.training.methods.late_fusion import LateFusion
 
 WIDTH = Path("width.txt").read_text()
 
 
 class Mine(LateFusion):
-    pass
+    class Options(LateFusion.Options):
+        trace: str = "trace.txt"
+        out_weights: str = "weights.pt"
+
+    def __init__(self, options, spec):
+        super().__init__(options, spec)
+        torch.save(torch.rand(1), options.out_weights)
+        with open(options.trace, "a") as trace:
+            trace.write("built")
 """
 
 
@@ -149,12 +159,43 @@ def test_an_edit_between_a_stage_s_end_and_dvc_s_record_still_reruns_it(folder):
 def test_a_method_s_own_file_counts_though_it_is_not_declared(folder):
     (folder / "mine.py").write_text(METHOD)
     (folder / "width.txt").write_text("8")
-    set_params(folder, {"methods": {"mine": {"kind": "mine:Mine", "epochs": 1}}})
+    written = {"trace": "trace.txt", "out_weights": "weights.pt"}
+    for name in written.values():
+        (folder / name).write_text("of an earlier run")
+    set_params(folder, {"methods": {"mine": {"kind": "mine:Mine", "epochs": 1, **written}}})
     run_stage(here(folder), "train", ["table", "mine"])
     recorded = fingerprints.read(here(folder), "methods/mine")
+    (folder / "trace.txt").write_text("of another method")
     assert fingerprints.take(here(folder), "methods/mine") == recorded
     (folder / "width.txt").write_text("9")
     assert fingerprints.take(here(folder), "methods/mine") != recorded
+
+
+def test_fits_outlive_an_edit_of_the_params_and_not_one_of_a_file_that_they_read(folder, monkeypatch, capsys):
+    (folder / "mine.py").write_text(METHOD)
+    (folder / "width.txt").write_text("8")
+    set_params(folder, {"methods": {"mine": {"kind": "mine:Mine", "epochs": 1}}})
+    run_stage(here(folder), "train", ["table", "mine"])
+    real = train.run
+
+    def resumed_after(edit, undo):
+        def run_and_edit(*arguments):
+            tidy_up = real(*arguments)
+            edit()
+            return tidy_up
+
+        sys.modules.pop("mine")
+        with monkeypatch.context() as patch, pytest.raises(AffectflowError, match="changed while"):
+            patch.setattr(train, "run", run_and_edit)
+            run_stage(here(folder), "train", ["table", "mine"])
+        undo()
+        capsys.readouterr()
+        run_stage(here(folder), "train", ["table", "mine"])
+        return "interrupted run" in "".join(capsys.readouterr())
+
+    assert resumed_after(lambda: set_params(folder, {"train.seeds": [0, 1]}), lambda: None)
+    width = folder / "width.txt"
+    assert not resumed_after(lambda: width.write_text("9"), lambda: width.write_text("8"))
 
 
 def test_a_removed_method_s_results_and_the_report_are_set_aside_whole(folder):
@@ -191,6 +232,13 @@ def test_store_only_allows_what_decides_no_value_and_refuses_a_mixed_store(folde
     require_store_as_named(here(folder))
     shutil.copyfile(folder / "data/table/problems.parquet", folder / "data/table/folds.parquet")
     assert "folds.parquet is not from the same run" in affectflow(folder, "run", "--store-only", status=1)
+    assert not (folder / "report").exists()
+
+
+def test_store_only_knows_what_an_option_was_before_it_existed():
+    then = {"kind": "openface"}
+    assert list(_changes("extractors.faces", then, then | {"au_static": False})) == []
+    assert "built with False" in next(_changes("extractors.faces", then, then))
 
 
 def test_an_ablation_scores_what_run_scores_tells_nobody_and_applies_with_its_report(folder):

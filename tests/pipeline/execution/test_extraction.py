@@ -139,6 +139,47 @@ def test_an_extractor_is_rerun_when_any_file_that_it_reads_changes(tmp_path, mon
         assert extract() == [[*shared.values(), 5], [*shared.values(), 7]]
 
 
+INHERITED = """
+from pathlib import Path
+
+from affectflow.features.extractor import Extractor
+from affectflow.records import Column
+
+
+class Base(Extractor):
+    modality = "audio"
+    columns = (Column("beside"), Column("note"))
+
+    class Options(Extractor.Options):
+        notes_dir: str
+
+    def extract(self, clip):
+        note = Path(self.options.notes_dir, "extra.txt")
+        beside = Path(clip.audio.path).with_name("about.txt").read_text()
+        return self.frames([[float(beside), float(note.read_text()) if note.exists() else 0]], [0], [1])
+"""
+
+
+def test_files_count_in_a_base_class_beside_a_moved_clip_and_when_newly_added(tmp_path, monkeypatch, request):
+    def extract(root):
+        job = Job.create("heir", "heir:Heir", {"notes_dir": "notes"})
+        [row] = extract_rows(job, listed([tmp_path / root / "c00.wav"]), tmp_path / "rows")
+        return row.values[0].tolist()
+
+    (tmp_path / "ancestor.py").write_text(INHERITED)
+    (tmp_path / "heir.py").write_text("from ancestor import Base\n\nclass Heir(Base): pass")
+    (tmp_path / "notes").mkdir()
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.chdir(tmp_path)
+    request.addfinalizer(lambda: [sys.modules.pop(name, None) for name in ("ancestor", "heir")])
+    for root, value in (("v1", "1"), ("v2", "7")):
+        add_clip(tmp_path / root, 0).with_name("about.txt").write_text(value)
+    assert extract("v1") == [1, 0]
+    assert extract("v2") == [7, 0]
+    (tmp_path / "notes/extra.txt").write_text("3")
+    assert extract("v2") == [7, 3]
+
+
 def test_two_feature_files_keep_their_own_columns_in_one_cache(tmp_path):
     def batch(key, width):
         columns = tuple(Column(f"{key}{number}") for number in range(width))
