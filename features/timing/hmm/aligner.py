@@ -1,12 +1,13 @@
 """The `hmm` aligner."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from affectflow.features.pooling import Times
@@ -20,9 +21,14 @@ FRAME_SECONDS = 0.01
 BLOCK_FRAMES = 256  # scored at once, within the processor's cache
 KEPT_BLOCKS = 32  # of costs; a longer clip's earlier ones are computed again on the way back
 # Breaths, clicks and quiet come in any order, so a pause takes the best state of these, at a cost in nats.
+# The last is spoken noise.
 PAUSE_PHONES = {SILENCE: 0.0, "+NSN+": 1.0, "+SPN+": 1.0}
+PAUSE, HESITATION, VOICELESS = range(3)  # the kinds of pause, in the order of their costs
+EDGE_FRAMES = 15  # on each side of a word, in which a pause may not hold spoken noise
 HESITATION_COST = 3.0  # nats a frame, at most, for a pause that may hold speech which the transcript omits
 COST_SCALE = 3.5  # nats a frame that divide a score by e; a well-fitting word's is then about 0.6
+
+Found = tuple[NDArray[np.integer], Floats, float]
 
 
 class HmmAligner(Aligner):
@@ -66,18 +72,18 @@ class HmmAligner(Aligner):
 
         @lru_cache(KEPT_BLOCKS)
         def costs_of(block: int) -> Floats:
-            """The sounds' costs, then a pause's, and then a hesitation's."""
+            """The sounds' costs, then those of a pause, a hesitation and a pause that holds no voice."""
             costs = self._model.costs(blocks[block], list(sounds))
-            pause = (costs[:, [sounds[sound] for sound in self._pause_sounds]] + self._pause_costs).min(
-                axis=1
-            )
-            return np.column_stack([costs, pause, np.minimum(pause, HESITATION_COST)])
+            pauses = costs[:, [sounds[sound] for sound in self._pause_sounds]] + self._pause_costs
+            pause, voiceless = pauses.min(axis=1), pauses[:, :-STATES].min(axis=1)
+            return np.column_stack([costs, pause, np.minimum(pause, HESITATION_COST), voiceless])
+
+        def search(pause: int, costs: Callable[[int], Floats]) -> Found | None:
+            senones = np.where(words == NO_WORD, len(sounds) + pause, rows)
+            return best_path(graph.sources, graph.ends, senones, costs, len(blocks))
 
         # Allowing for hesitations mends some words and loses others, so it only says which are in doubt.
-        found, rival = (
-            best_path(graph.sources, graph.ends, np.where(words == NO_WORD, row, rows), costs_of, len(blocks))
-            for row in (len(sounds), len(sounds) + 1)
-        )
+        found, rival = search(PAUSE, costs_of), search(HESITATION, costs_of)
         if found is None or rival is None:
             return None
         path, costs, likelihood = found
@@ -85,7 +91,19 @@ class HmmAligner(Aligner):
         owners = words[path][spoken]
         scores = _score(np.bincount(owners, costs[spoken]) / np.bincount(owners))
         fit = float(_score(costs[spoken].mean()))
-        return Alignment(*_times(words[path]), scores, fit, likelihood, _times(words[rival[0]]))
+
+        # Spoken noise fits vowels, so a pause may have taken a word's start or end. This gives it back.
+        near_word = sliding_window_view(np.pad(spoken, EDGE_FRAMES), 2 * EDGE_FRAMES + 1).any(axis=1)
+        near = np.array_split(near_word, len(blocks))
+
+        @lru_cache(1)
+        def edge_costs_of(block: int) -> Floats:
+            costs = costs_of(block).copy()
+            costs[~near[block], len(sounds) + VOICELESS] = costs[~near[block], len(sounds) + PAUSE]
+            return costs
+
+        edged = search(VOICELESS, edge_costs_of) or found
+        return Alignment(*_times(words[edged[0]]), scores, fit, likelihood, _times(words[rival[0]]))
 
 
 def _times(words: NDArray[np.int64]) -> tuple[Times, Times]:
