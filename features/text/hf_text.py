@@ -12,7 +12,7 @@ from affectflow.records import Clip, Column, Frames
 from affectflow.wordpieces import NO_WORD, Window, WordPieces
 from affectflow.words import TYPICAL_WORD_SECONDS
 
-CPU_PIECES_PER_PASS = 512
+CPU_PIECES_PER_PASS = 256  # more would be no quicker for each piece, and would hold more padding
 GPU_PIECES_PER_PASS = 16_384
 
 

@@ -57,6 +57,7 @@ def hosting() -> Iterator[None]:
             while thread.is_alive() and monotonic() < deadline:
                 close_pools()  # If a stage was killed, its flow is still running, or just starting.
                 thread.join(POLL_SECONDS)
+            close_pools()
 
 
 def _call(host: str) -> Connection:
@@ -87,7 +88,7 @@ def _serve(listener: Listener) -> None:
                 url = url or server.enter_context(connected())
                 from affectflow.pipeline.execution.flow import run_flow
 
-                run_flow(work, batches, finished)
+                run_flow(work, batches, finished, more_to_come=True)
 
         while True:
             # A stage may be killed at any point of its call.

@@ -16,10 +16,12 @@ from affectflow.features.attempt import Outcome
 from affectflow.pipeline.execution.processes import end_process_tree
 from affectflow.pipeline.execution.resources import Machine, plan_workers, positive_setting
 from affectflow.pipeline.execution.work import Done, Work
+from affectflow.pipeline.own_files import is_own
 from affectflow.records import Clip
 
 TIME_LIMIT_SECONDS = 1800  # for a batch, and then for each of its clips alone
 IDLE_SECONDS = 30
+STAGE_NAME = "DVC_STAGE"  # the one variable that differs between stages unasked
 # `-P` keeps the working folder's files from hiding installed modules.
 COMMAND = (sys.executable, "-P", "-c", "from affectflow.pipeline.execution.worker import main; main()")
 
@@ -28,12 +30,41 @@ class _Lost(Exception):
     """The worker is gone. The message says how."""
 
 
+class _Spare:
+    """A process whose job is over. Importing torch and transformers takes longer than many a job."""
+
+    def __init__(self) -> None:
+        self._lock = Lock()
+        self._kept: tuple[subprocess.Popen[bytes], Mapping[str, str], Timer] | None = None
+
+    def keep(self, process: subprocess.Popen[bytes], environment: Mapping[str, str]) -> None:
+        self.take(None)
+        self._kept = process, environment, _after(IDLE_SECONDS, lambda: self.take(None))
+
+    def take(self, environment: Mapping[str, str] | None) -> subprocess.Popen[bytes] | None:
+        """The process, if it was started with this environment. Otherwise it is ended."""
+        with self._lock:
+            kept, self._kept = self._kept, None
+        if not kept:
+            return None
+        process, started_with, timer = kept
+        timer.cancel()
+        if started_with == environment and process.poll() is None:
+            return process
+        _end(process)
+        return None
+
+
+_spare = _Spare()
+
+
 class Worker:
     """One process at a time, started when it is first needed and again after it is lost."""
 
     def __init__(self, work: Work, environment: Mapping[str, str]) -> None:
         self._work, self.job, self._environment = work, work.job, environment
         self._process: subprocess.Popen[bytes] | None = None
+        self._started_with: dict[str, str] = {}
         self.closed = False
 
     def extract(self, clips: Mapping[str, Clip]) -> Done:
@@ -54,21 +85,34 @@ class Worker:
     def stop(self) -> None:
         # Its pipes close when the last thread lets go of it.
         process, self._process = self._process, None
-        if process and process.poll() is None:
-            end_process_tree(process.pid)
-            process.wait()
+        _end(process)
+
+    def retire(self) -> None:
+        """Leave the process for the next job, if that could save importing torch again."""
+        if self._process and self._is_reusable():
+            _spare.keep(self._process, self._started_with)
+            self._process = None
+
+    def _is_reusable(self) -> bool:
+        """A user's code may leave anything behind, and an idle process must not hold a GPU."""
+        device = os.environ.get("AFFECTFLOW_DEVICE") or "cpu"
+        on_cpu = device == "cpu" and "CUDA_VISIBLE_DEVICES" not in self._environment
+        return on_cpu and self.job.extractor.uses_torch and not is_own(self.job.kind)
 
     def _start(self) -> None:
         if self.closed:
             raise AffectflowError(f"{self.job.name} was stopped.")
         if self._process and self._process.poll() is None:
             return
+        environment = {**os.environ, **self._environment}
+        self._started_with = {name: value for name, value in environment.items() if name != STAGE_NAME}
+        spare = _spare.take(self._started_with if self._is_reusable() else None)
         # In a session of its own it does not get Ctrl-C, which would look like a clip's fault.
-        self._process = subprocess.Popen(
+        self._process = spare or subprocess.Popen(
             COMMAND,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            env={**os.environ, **self._environment},
+            env=environment,
             start_new_session=True,
         )
         try:
@@ -131,6 +175,10 @@ class Pool:
                 self._rest.cancel()
             self._rest = _after(IDLE_SECONDS, self._release_idle)
 
+    def retire(self) -> None:
+        """Call this when all batches are done, and before `close`."""
+        self._workers[-1].retire()  # The first to be lent.
+
     def close(self) -> None:
         for worker in self._workers:
             worker.closed = True
@@ -163,9 +211,16 @@ def close_pools() -> None:
     with _pools_lock:
         for pool in _pools.values():
             pool.close()
+    _spare.take(None)
 
 
-def _after(seconds: float, action: Callable[[], None]) -> Timer:
+def _end(process: subprocess.Popen[bytes] | None) -> None:
+    if process and process.poll() is None:
+        end_process_tree(process.pid)
+        process.wait()
+
+
+def _after(seconds: float, action: Callable[[], object]) -> Timer:
     timer = Timer(seconds, action)
     timer.daemon = True
     timer.start()

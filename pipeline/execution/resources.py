@@ -14,6 +14,8 @@ from affectflow.features.extractor import Extractor
 
 TORCH_THREADS = 4  # per worker; more threads gain little, and more workers each hold a copy of the model
 THREAD_SETTINGS = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS")
+# A model's steps are long beside the waking of a thread, so spinning between them would gain nothing.
+QUIET_THREADS = {"TOKENIZERS_PARALLELISM": "false", "GOMP_SPINCOUNT": "300"}
 CGROUP = Path("/sys/fs/cgroup")
 GIGABYTE = 1e9
 
@@ -47,7 +49,7 @@ def plan_workers(extractor: type[Extractor], batches: int, machine: Machine) -> 
     fitting = max(1, min(wanted, int(machine.memory_gb // extractor.memory_gb)))
     count = min(batches, int(positive_setting("AFFECTFLOW_WORKERS", fitting)))
     threads = max(1, machine.cores // count) if extractor.uses_torch else 1
-    shared = dict.fromkeys(THREAD_SETTINGS, str(threads)) | {"TOKENIZERS_PARALLELISM": "false"}
+    shared = dict.fromkeys(THREAD_SETTINGS, str(threads)) | QUIET_THREADS
     return [shared | ({"CUDA_VISIBLE_DEVICES": gpus[n % len(gpus)]} if gpus else {}) for n in range(count)]
 
 

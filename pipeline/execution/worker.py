@@ -1,9 +1,10 @@
-"""A worker process. It loads one extractor, then answers batches on its standard streams."""
+"""A worker process. It loads an extractor, then answers batches on its standard streams."""
 
 import gc
 import os
 import pickle
 import sys
+from collections.abc import Callable
 from queue import SimpleQueue
 from threading import Thread
 from typing import IO, Any
@@ -11,6 +12,7 @@ from typing import IO, Any
 from affectflow.errors import AffectflowError
 from affectflow.pipeline.execution.extraction import Extraction
 from affectflow.pipeline.execution.processes import end_process_tree
+from affectflow.pipeline.execution.work import Work
 
 
 def main() -> None:
@@ -25,17 +27,11 @@ def main() -> None:
         replies.flush()
 
     work = requests.get()
-    work.make_importable()
-    os.chdir(work.places.home)
     try:
-        gc.disable()  # Imports make many objects and little garbage.
-        extraction = Extraction(work)
-        gc.freeze()  # So that the collections below skip the libraries and the model.
-        gc.enable()
-        reply(None)
         while True:
-            reply(extraction.run(requests.get()))
-            gc.collect()  # For what outlived its clip, such as a decoder kept for the next segment.
+            work = _serve(work, requests, reply)
+            gc.unfreeze()
+            gc.collect()  # The last job's model, whose parts refer to each other.
     except AffectflowError as error:
         reply(AffectflowError(str(error)))
     except OSError as error:
@@ -45,6 +41,21 @@ def main() -> None:
             )
         )
     requests.get()
+
+
+def _serve(work: Work, requests: SimpleQueue[Any], reply: Callable[[Any], None]) -> Work:
+    """Until the next job comes."""
+    work.make_importable()
+    os.chdir(work.places.home)
+    gc.disable()  # Imports make many objects and little garbage.
+    extraction = Extraction(work)
+    gc.freeze()  # So that the collections below skip the libraries and the model.
+    gc.enable()
+    reply(None)
+    while not isinstance(request := requests.get(), Work):
+        reply(extraction.run(request))
+        gc.collect()  # For what outlived its clip, such as a decoder kept for the next segment.
+    return request
 
 
 def _listen(pipe: IO[bytes], requests: SimpleQueue[Any]) -> None:
