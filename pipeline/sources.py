@@ -1,16 +1,20 @@
 """What identifies a piece of code: its source, the source that it imports, and library versions."""
 
 import ast
+import json
 import sys
 from collections.abc import Collection, Iterable
+from contextlib import suppress
 from functools import cache
 from importlib.metadata import PackageNotFoundError, version
 from importlib.util import find_spec
 from pathlib import Path
 
+from platformdirs import user_cache_path
+
 import affectflow
 from affectflow.errors import AffectflowError
-from affectflow.files import file_stamp, value_digest
+from affectflow.files import atomic_path, bytes_digest, file_digest, file_stamp, value_digest
 
 _CORE = Path(affectflow.__file__).parent
 _SUBPACKAGES = ("features", "pipeline", "training")
@@ -76,8 +80,28 @@ def _locate(module: str, packages: Collection[str]) -> Path | None:
 
 @cache
 def _read(path: Path, module: str, _stamp: object) -> tuple[str, list[str]]:
+    """Every stage needs a hundred modules' hashes, so each is kept by the bytes that it came from."""
+    source = path.read_bytes()
+    key = value_digest([bytes_digest(source), path.name, module, sys.version, _own_digest()])
+    note = user_cache_path("affectflow") / "sources" / key
+    with suppress(OSError, ValueError):
+        digest, imported = json.loads(note.read_bytes())
+        return digest, imported
+    found = _parse(source, path, module)
+    with suppress(OSError), atomic_path(note) as partial:
+        partial.write_text(json.dumps(found))
+    return found
+
+
+@cache
+def _own_digest() -> str:
+    return file_digest(__file__)
+
+
+def _parse(source: bytes, path: Path, module: str) -> tuple[str, list[str]]:
+    """The hash of a module's syntax tree, and what it imports."""
     try:
-        tree = ast.parse(path.read_bytes(), path)
+        tree = ast.parse(source, path)
     except SyntaxError as error:
         raise AffectflowError(f"{path}, line {error.lineno}: {error.msg}") from None
     package = module.split(".") if path.name == "__init__.py" else module.split(".")[:-1]
