@@ -40,7 +40,7 @@ extractors:
   published_audio: {kind: published_audio}
   published_vision: {kind: published_vision}
 
-# Word times: hmm, or ctc, which also takes the clips that hmm cannot align.
+# Word times: hmm, or ctc, which also takes what hmm cannot align or doubts.
 timing:
   model: facebook/wav2vec2-base-960h
   revision: null

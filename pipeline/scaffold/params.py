@@ -35,7 +35,7 @@ COMMENTS = {
     "corpora": "split: standard, or grouped for folds. max_missing: the share of rows that may lack media.",
     "streams": "The extractor of each modality. `none` leaves it out.",
     "extractors": "Only those named under `streams` are run.",
-    "timing": "Word times: hmm, or ctc, which also takes the clips that hmm cannot align.",
+    "timing": "Word times: hmm, or ctc, which also takes what hmm cannot align or doubts.",
     "methods": "The key names the run, so one kind can be listed twice. A null follows the corpus.",
     "train": "streams: words, or frames for each extractor's own rate.\n"
     "# protocols: P1 leaves modalities out of all test rows, P2 and P3 out of some, and P4 erases steps.",
