@@ -42,6 +42,7 @@ class MissingRows:
             for split in SPLITS
         ]
         self._reasons: dict[int, str] = {}
+        self._lost: Counter[str] = Counter()  # by the name of a part
         # Media that no stream reads is not missed.
         needed = [
             field for modality, field in (("audio", "audio"), ("vision", "video")) if modality in params.used
@@ -59,16 +60,19 @@ class MissingRows:
             self.check_coverage("text", dict.fromkeys(blank, "no transcript"))
 
     def add(self, problems: Mapping[int, Sequence[Problem]]) -> None:
-        before = len(self._reasons)
-        for position, found in problems.items():
-            for problem in filter(is_missing, found):
-                self._reasons.setdefault(position, problem.reason)
-        if len(self._reasons) == before:
+        new = {
+            position: problem.reason
+            for position, found in problems.items()
+            if position not in self._reasons and (problem := next(filter(is_missing, found), None))
+        }
+        if not new:
             return
+        self._reasons |= new
         if len(self._reasons) / len(self._utterances) > self._share:
             raise self._media_error(_Part("rows", frozenset(range(len(self._utterances)))))
         for part in self._parts:
-            if part.exceeds(len(part.positions.intersection(self._reasons)), self._part_share):
+            self._lost[part.name] += len(part.positions.intersection(new))
+            if part.exceeds(self._lost[part.name], self._part_share):
                 raise self._media_error(part)
 
     def check_coverage(self, modality: Modality, lacking: Mapping[int, str]) -> None:
