@@ -94,6 +94,10 @@ class Utterance:
     problems: tuple[Problem, ...] = ()
 
 
+def media_of(row: Utterance | Clip) -> list[Media]:
+    return [media for name in MEDIA_FIELDS if (media := getattr(row, name))]
+
+
 @dataclass(frozen=True)
 class Column:
     """One feature, and how its frames are pooled into a word."""

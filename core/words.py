@@ -43,7 +43,7 @@ def split_words(text: str) -> tuple[str, ...]:
     """
     words: list[str] = []
     for token in text.split():
-        if words and not (_is_spoken(token) and _is_spoken(words[-1])):
+        if words and not (is_spoken(token) and is_spoken(words[-1])):
             words[-1] += f" {token}"
         else:
             words.append(token)
@@ -105,7 +105,7 @@ def is_unspaced(character: str) -> bool:
     return not character.isdecimal() and unicodedata.name(character, "").startswith(_UNSPACED_SCRIPTS)
 
 
-def _is_spoken(token: str) -> bool:
+def is_spoken(token: str) -> bool:
     return token == "&" or any(character.isalnum() for character in token)
 
 

@@ -12,9 +12,8 @@ from typing import Any
 from affectflow.files import atomic_path, bytes_digest, file_digest, file_stamp
 from affectflow.pipeline.clips import change_media
 from affectflow.pipeline.console import progress
-from affectflow.pipeline.corpora.copies import media_of
 from affectflow.pipeline.workspace import Workspace
-from affectflow.records import Utterance
+from affectflow.records import Utterance, media_of
 
 HASHING_THREADS = 4
 HEAD_BYTES = 1 << 16

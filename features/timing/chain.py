@@ -15,7 +15,7 @@ from affectflow.features.timing.doubts import doubted_clips, settled
 from affectflow.features.timing.hmm.aligner import HmmAligner
 from affectflow.features.timing.marks import find_marks, with_unspoken, without_marks
 from affectflow.records import Clip, Frames, Problem, Word
-from affectflow.words import TYPICAL_WORD_SECONDS, times_by_word
+from affectflow.words import TYPICAL_WORD_SECONDS, is_spoken, times_by_word
 
 NAMES = tuple(column.name for column in COLUMNS)
 
@@ -86,7 +86,7 @@ def _even(clip: Clip, failure: Frames | None) -> Frames:
     if not clip.words:
         return _frames(np.zeros(0), np.zeros(0), "even", duration)
     said = without_marks(clip.words, (mark for mark in find_marks(clip.words) if not mark.may_be_speech))
-    spoken = np.array([any(map(str.isalnum, word)) or word == "&" for word in said])
+    spoken = np.array([is_spoken(word) for word in said])
     spoken |= not spoken.any()
     edges = np.linspace(0, duration, spoken.sum() + 1)
     frames = _frames(*with_unspoken(np.array([edges[:-1], edges[1:]]), spoken, duration), "even", duration)

@@ -7,7 +7,7 @@ from math import inf
 
 from affectflow.errors import MediaError
 from affectflow.pipeline.corpora.splits import Copies
-from affectflow.records import MEDIA_FIELDS, SPLITS, Media, Split, Utterance
+from affectflow.records import SPLITS, Media, Split, Utterance, media_of
 
 MIN_OVERLAP = 0.25  # of the shorter span; neighbours that were cut with a margin share less
 MIN_TURN_OVERLAP = 0.9  # of the longer span, for two speakers' turns: people do talk over each other
@@ -25,10 +25,6 @@ class _Cut:
     @property
     def crop(self) -> tuple[float, ...] | None:
         return self.row.video.crop if self.row.video else None
-
-
-def media_of(row: Utterance) -> list[Media]:
-    return [media for field in MEDIA_FIELDS if (media := getattr(row, field))]
 
 
 def find_copies(rows: Sequence[Utterance], digests: Mapping[str, str]) -> Copies:

@@ -11,8 +11,7 @@ from pydantic import TypeAdapter, ValidationError
 from affectflow.errors import AffectflowError
 from affectflow.files import atomic_path, value_digest
 from affectflow.pipeline.corpora import splits
-from affectflow.pipeline.corpora.copies import media_of
-from affectflow.records import Split, Utterance
+from affectflow.records import Split, Utterance, media_of
 
 CONTENT_DIGITS = 16
 

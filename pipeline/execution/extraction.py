@@ -1,7 +1,7 @@
 """Extracting batches in a worker. A row is cached only if all that it came from is what its key says."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
@@ -14,7 +14,7 @@ from affectflow.pipeline.execution.work import Done, Work, main_media
 from affectflow.pipeline.own_files.ledger import Ledger, Reading
 from affectflow.pipeline.own_files.named import named_paths
 from affectflow.pipeline.own_files.watch import Watch
-from affectflow.records import MEDIA_FIELDS, Clip, Media
+from affectflow.records import Clip, media_of
 
 
 class Extraction:
@@ -39,7 +39,7 @@ class Extraction:
         self._extractor = kind(options)
 
     def run(self, clips: Mapping[str, Clip]) -> Done:
-        files = {media.path: media.digest for clip in clips.values() for media in _media(clip)}
+        files = {media.path: media.digest for clip in clips.values() for media in media_of(clip)}
         _require_as_listed(files)
         self._watch.opened.clear()
         outcomes = dict(zip(clips, attempt(self._extractor, list(clips.values())), strict=True))
@@ -67,7 +67,7 @@ class Extraction:
         self, readings: Sequence[Reading], clips: Mapping[str, Clip], kept: Sequence[str]
     ) -> list[Reading]:
         """A sidecar, such as `clip7.txt` beside `clip7.mp4`, counts only for the rows of its clip."""
-        stems = {key: {Path(media.path).stem for media in _media(clip)} for key, clip in clips.items()}
+        stems = {key: {Path(media.path).stem for media in media_of(clip)} for key, clip in clips.items()}
         of_batch = set().union(*stems.values())
         attributed: list[Reading] = []
         for reading in readings:
@@ -79,10 +79,6 @@ class Extraction:
             if keys := tuple(key for key in kept if stem in stems[key]):
                 attributed += [replace(reading, keys=keys) for reading in self._sidecars[stem]]
         return attributed
-
-
-def _media(clip: Clip) -> Iterator[Media]:
-    return filter(None, (getattr(clip, field) for field in MEDIA_FIELDS))
 
 
 def _require_as_listed(files: Mapping[str, str]) -> None:
