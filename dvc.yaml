@@ -54,6 +54,8 @@ stages:
     outs:
       - models/${item.corpus}/${item.method}
       - results/${item.corpus}/${item.method}/predictions.parquet
+      - results/${item.corpus}/${item.method}/validation.parquet
+      - results/${item.corpus}/${item.method}/trials.parquet
       - results/${item.corpus}/${item.method}/history.parquet
       - results/${item.corpus}/${item.method}/generated_labels.parquet
     metrics: ["results/${item.corpus}/${item.method}/metrics.json"]

@@ -25,8 +25,8 @@ from affectflow.features.timing.chain import TimingOptions, time_words
 from affectflow.features.timing.ctc import CtcAligner
 from affectflow.features.timing.hmm.aligner import FRAME_SECONDS, HmmAligner
 from affectflow.features.timing.hmm.pronunciation import pronounce
-from affectflow.pipeline.clips import as_clip, change_media
-from affectflow.pipeline.corpora.mosi import Mosi
+from affectflow.pipeline.corpora.readers.mosi import Mosi
+from affectflow.pipeline.stages.clips import as_clip, change_media
 from affectflow.records import Clip, Frames, Media
 
 SURE = 0.8  # a word's CTC score

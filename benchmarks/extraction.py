@@ -11,11 +11,11 @@ from tempfile import TemporaryDirectory
 
 from affectflow import open_store
 from affectflow.features.api import loaded, run_here
-from affectflow.features.pooling import grid, pool
+from affectflow.features.pooling.windows import grid, pool
 from affectflow.features.registry import EXTRACTORS
 from affectflow.features.timing.chain import TimingOptions, time_words
-from affectflow.pipeline.clips import as_clip
 from affectflow.pipeline.corpora.registry import READERS
+from affectflow.pipeline.stages.clips import as_clip
 from affectflow.records import Utterance
 from benchmarks.clock import Cost, measure
 from tests.builders.workspace import make_workspace

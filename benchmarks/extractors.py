@@ -46,12 +46,12 @@ def job(name: str, entry: dict[str, str], given: Input) -> Callable[[], object]:
     if name in ("hmm", "ctc"):
         return partial(align_words, media, given.text, aligner=name)
     if name == "whisper":
-        return partial(extract, "affectflow.features.speech_recognition:Whisper", media, text="")
+        return partial(extract, "affectflow.features.speech.recogniser:Whisper", media, text="")
     if name == "pooling":
         import numpy as np
 
         from affectflow.features.audio.covarep.extractor import COLUMNS
-        from affectflow.features.pooling import pool
+        from affectflow.features.pooling.windows import pool
 
         edges = np.linspace(0, given.seconds, len(given.text.split()) + 1)
         return partial(pool, extract("covarep", media, quirks=True), COLUMNS, edges[:-1], edges[1:])
@@ -100,7 +100,7 @@ def long_speech(data: Path, scratch: Path) -> Input:
 
 def main(data: Path, names: list[str], scratch: Path) -> None:
     from affectflow.features.registry import EXTRACTORS
-    from affectflow.pipeline.scaffold.params import EXTRACTOR_ENTRIES
+    from affectflow.pipeline.commands.init.params import EXTRACTOR_ENTRIES
 
     short, speech = short_input(data), long_speech(data, scratch)
     again = replace(short, path=str(shutil.copy(short.path, scratch)))  # The last file's sound is kept.

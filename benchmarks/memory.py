@@ -43,9 +43,9 @@ class AnonymousPeak(Thread):
 
 def open_for_training(folder: Path, size: int) -> None:
     """Print a line after each step of the training stage, with the peaks so far."""
-    from affectflow.training.experiment import Experiment
-    from affectflow.training.loop import make_lesson
-    from affectflow.training.settings import TrainSettings
+    from affectflow.training.fitting.loop import make_lesson
+    from affectflow.training.fitting.options import TrainOptions
+    from affectflow.training.fitting.trainer import Trainer
 
     anonymous, clock = AnonymousPeak(daemon=True), [0.0]
     anonymous.start()
@@ -56,7 +56,7 @@ def open_for_training(folder: Path, size: int) -> None:
         cells = " | ".join(f"{peak / GB:.2f} GB, {peak / size:.2f}x" for peak in peaks)
         print(f"| {step} | {clock[-1] - clock[-2]:.1f} | {cells} |")
 
-    experiment = Experiment(open_store(folder), "late_fusion", {}, TrainSettings(streams="frames"))
+    experiment = Trainer(open_store(folder), "late_fusion", {}, TrainOptions(streams="frames"))
     report("Import")
     experiment.present(np.arange(len(experiment.store)))
     report("Read the streams")

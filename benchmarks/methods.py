@@ -17,12 +17,12 @@ from unittest.mock import Mock
 import numpy as np
 import torch
 
-from affectflow.store.reader import Store
-from affectflow.training import loop
-from affectflow.training.experiment import Experiment
-from affectflow.training.precision import reduced_precision
-from affectflow.training.registry import METHODS
-from affectflow.training.settings import TrainSettings
+from affectflow.store.store import Store
+from affectflow.training.fitting import loop
+from affectflow.training.fitting.options import TrainOptions
+from affectflow.training.fitting.precision import reduced_precision
+from affectflow.training.fitting.trainer import Trainer
+from affectflow.training.methods.registry import METHODS
 from tests.builders.store import make_mosei_sized_rows, make_rows, write_glove, write_store
 
 SMALL, WORDS, FRAMES = (128, 1, 32), (128, 1, 32), (8, 1, 2)  # training, validation and test rows
@@ -39,7 +39,7 @@ def jobs(store: Store, kind: str, streams: str, glove: Path) -> list[Callable[[]
     """An epoch, the scoring under P1 to P3, and that under all four protocols."""
     options = {"glove": str(glove)} if kind == "mran" else {}
     whole_rows, with_steps = (
-        Experiment(store, kind, options, TrainSettings(streams=streams, protocols=protocols))
+        Trainer(store, kind, options, TrainOptions(streams=streams, protocols=protocols))
         for protocols in (["P2", "P3"], ["P2", "P3", "P4"])
     )
     with_steps.source = whole_rows.source

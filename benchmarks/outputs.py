@@ -13,16 +13,16 @@ from unittest.mock import patch
 import numpy as np
 
 from affectflow.features.audio.covarep.extractor import COLUMNS as COVAREP_COLUMNS
+from affectflow.pipeline.commands.export.mmsa import export_pickle
+from affectflow.pipeline.commands.inspect.page import write_page
 from affectflow.pipeline.demo.face import draw_face
-from affectflow.pipeline.export import export_pickle
-from affectflow.pipeline.inspect.page import write_page
 from affectflow.records import Frames
 from affectflow.store.aligned import Steps
 from affectflow.store.frames import write_frames
-from affectflow.store.reader import Store
-from affectflow.training.report import Run, write_report
-from affectflow.training.results import write_metrics
-from affectflow.training.settings import TrainSettings
+from affectflow.store.store import Store
+from affectflow.training.evaluation.results import write_metrics
+from affectflow.training.fitting.options import TrainOptions
+from affectflow.training.report import Result, write_report
 from affectflow.words import split_words
 from benchmarks.readers import MOSEI, MOSI, REAL_WIDTHS, SMALL, TEXTS
 from benchmarks.scaling import Case, Work, print_table
@@ -61,11 +61,11 @@ def exporting(folder: Path, rows: int, widths: dict[str, int]) -> Work:
     return lambda: export_pickle(store, folder / "out.pkl")
 
 
-def scored_runs(folder: Path, rows: int, methods: int) -> list[Run]:
+def scored_runs(folder: Path, rows: int, methods: int) -> list[Result]:
     """Made-up predictions under every protocol and rate."""
     store = build_store(folder / "store", rows=2 * rows, speakers=2 * (rows // ROWS_A_SPEAKER))
     rates: dict[str, list[float]] = {}
-    for protocol, rate in TrainSettings(protocols=("P2", "P3", "P4")).rated_conditions():
+    for protocol, rate in TrainOptions(protocols=("P2", "P3", "P4")).rated_conditions():
         rates.setdefault(protocol, []).append(rate)
     predictions = made_up_predictions(store, 0.5, range(SEEDS), rates=rates)
     errors = predictions["prediction"] - predictions["truth"]

@@ -13,10 +13,10 @@ import numpy as np
 
 from affectflow.features.published.pickles import mmsa_tokenizer
 from affectflow.features.registry import EXTRACTORS
-from affectflow.pipeline.clips import as_clip
 from affectflow.pipeline.corpora import splits
 from affectflow.pipeline.corpora.inventory import take_inventory
 from affectflow.pipeline.demo.sentences import SENTENCES
+from affectflow.pipeline.stages.clips import as_clip
 from affectflow.records import MODALITIES, SPLITS, Utterance
 from benchmarks.scaling import Case, Work, print_table
 from tests.builders.corpora import MELD_FOLDERS, MELD_HEADER, load, put, shouted

@@ -13,12 +13,12 @@ from unittest.mock import patch
 
 import numpy as np
 
-from affectflow.hub import fetch
-from affectflow.pipeline.corpora.mosi import Mosi
-from affectflow.pipeline.export import export_pickle
+from affectflow.pipeline.commands.export.mmsa import export_pickle
+from affectflow.pipeline.corpora.readers.mosi import Mosi
+from affectflow.pretrained.hub import fetch
 from affectflow.store.aligned import Steps
-from affectflow.store.reader import Store
-from affectflow.training import loop
+from affectflow.store.store import Store
+from affectflow.training.fitting import loop
 from affectflow.words import split_words
 from benchmarks.clock import measure
 from tests.builders.store import make_rows, train_into, write_store

@@ -11,13 +11,13 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from affectflow.pipeline.clips import as_clip
 from affectflow.pipeline.execution.flow import run_flow
 from affectflow.pipeline.execution.job import Job
 from affectflow.pipeline.execution.pool import pool_for
 from affectflow.pipeline.execution.rows import make_batches
 from affectflow.pipeline.execution.server import connected
 from affectflow.pipeline.execution.work import Work
+from affectflow.pipeline.stages.clips import as_clip
 from affectflow.records import Clip
 from benchmarks.clock import measure
 from benchmarks.extraction import rows_with_video

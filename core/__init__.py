@@ -4,7 +4,7 @@ import os
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from affectflow.store.reader import Store
+    from affectflow.store.store import Store
 
 __all__ = ["open_store"]
 
@@ -21,6 +21,6 @@ for _name, _value in {
 
 def open_store(folder: str | os.PathLike[str]) -> "Store":
     """Open the feature store of one corpus, such as `data/mosi`."""
-    from affectflow.store.reader import Store
+    from affectflow.store.store import Store
 
     return Store(folder)

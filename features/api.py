@@ -9,19 +9,19 @@ from pathlib import Path
 from typing import Any
 
 from affectflow.errors import AffectflowError, ClipError, MediaError
-from affectflow.features.alignment import at_word_times
 from affectflow.features.attempt import attempt
 from affectflow.features.extractor import Extractor
+from affectflow.features.pooling.alignment import at_word_times
 from affectflow.features.registry import EXTRACTORS
 from affectflow.features.timing.chain import TimingOptions, as_words, time_words
 from affectflow.options import parse_options
 from affectflow.records import Clip, Frames, Media, Word
 from affectflow.words import split_words
 
-Source = str | os.PathLike[str] | Media
+Recording = str | os.PathLike[str] | Media
 
 
-def extract(kind: str, media: Source | None = None, *, text: str | None = None, **options: Any) -> Frames:
+def extract(kind: str, media: Recording | None = None, *, text: str | None = None, **options: Any) -> Frames:
     """Run one extractor on one clip. The model stays loaded for later calls with the same options.
 
     Gives `.values` [T, D], `.start`, `.end` and `.valid` [T], `.names` [D] and `.problems`. A text
@@ -44,7 +44,7 @@ def extract(kind: str, media: Source | None = None, *, text: str | None = None, 
     return replace(at_word_times(frames, timing), problems=frames.problems + timing.problems)
 
 
-def align_words(media: Source, text: str, **options: Any) -> list[Word]:
+def align_words(media: Recording, text: str, **options: Any) -> list[Word]:
     """The words of `text`, each with `.text`, `.start`, `.end` and `.score`. `options` are `timing`'s.
 
     Where the clip has no sound or cannot be aligned, the words are spread evenly and score 0.
@@ -73,7 +73,7 @@ def run_here(extractor: type[Extractor], options: Mapping[str, Any], clips: Sequ
     return [outcome.frames for outcome in outcomes]
 
 
-def _clip(media: Source | None, text: str) -> Clip:
+def _clip(media: Recording | None, text: str) -> Clip:
     if media is not None and not isinstance(media, Media):
         media = Media(str(Path(media).expanduser()))
     if media is not None and not Path(media.path).is_file():

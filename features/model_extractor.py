@@ -4,7 +4,7 @@ from typing import Any
 
 from affectflow import options as base
 from affectflow.features.extractor import Extractor
-from affectflow.hub import Pretrained, fetch
+from affectflow.pretrained.hub import Pretrained, fetch
 
 
 class ModelOptions(base.Options):

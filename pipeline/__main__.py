@@ -1,3 +1,3 @@
-from affectflow.pipeline.cli import main
+from affectflow.pipeline.commands.cli import main
 
 main()

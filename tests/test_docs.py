@@ -23,17 +23,17 @@ from ruamel.yaml import YAML
 from affectflow import open_store
 from affectflow.features.media.audio import read_audio
 from affectflow.options import parse_options
-from affectflow.pipeline.cli import app
+from affectflow.pipeline.commands.cli import app
 from affectflow.pipeline.corpora.registry import READERS
-from affectflow.pipeline.fingerprints import validate_extractors
-from affectflow.pipeline.params import with_changes
-from affectflow.pipeline.workspace import Workspace
+from affectflow.pipeline.workspace.fingerprints import validate_extractors
+from affectflow.pipeline.workspace.params import with_changes
+from affectflow.pipeline.workspace.paths import Workspace
 from affectflow.records import Media
+from affectflow.training.fitting.options import TrainOptions
+from affectflow.training.fitting.pairing import check_pairing
+from affectflow.training.fitting.run import train
 from affectflow.training.method import Method
-from affectflow.training.pairing import check_pairing
-from affectflow.training.registry import METHODS
-from affectflow.training.run import train
-from affectflow.training.settings import TrainSettings
+from affectflow.training.methods.registry import METHODS
 from tests.builders.manual import PAGES, blocks, commands
 from tests.builders.workspace import affectflow, command, extracted, set_params
 from tests.conftest import REPOSITORY
@@ -99,7 +99,7 @@ def test_python_blocks_run_and_a_method_in_one_trains(workspace, block, tmp_path
         ):
             folders = {key: tmp_path / key for key in ("model_dir", "results_dir", "resume_dir")}
             train(
-                open_store("data/demo"), f"{name}:{value.__name__}", {"epochs": 1}, TrainSettings(), **folders
+                open_store("data/demo"), f"{name}:{value.__name__}", {"epochs": 1}, TrainOptions(), **folders
             )
             assert (folders["results_dir"] / "metrics.json").exists()
 

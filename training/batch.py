@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from affectflow.records import Modality
-from affectflow.training.precision import large_layers, round_count
+from affectflow.training.fitting.precision import large_layers, round_count
 
 Rows = NDArray[np.int64]
 Flags = NDArray[np.bool_]

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from affectflow.training.batch import Flags, Rows
-from affectflow.training.rates import damaged_count
+from affectflow.training.evaluation.rates import damaged_count
 
 Draws = NDArray[np.float64]
 Keys = NDArray[np.uint64]

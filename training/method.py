@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from affectflow.options import Options as BaseOptions
 from affectflow.records import Modality
-from affectflow.store.info import StoreInfo
+from affectflow.store.recipe import Recipe
 from affectflow.training.batch import Batch, Lesson
 from affectflow.training.masks import Sampler, show_all
 from affectflow.training.nn.losses import task_loss
@@ -153,7 +153,7 @@ class Method(nn.Module):
         return False
 
     @classmethod
-    def prepare(cls, options: Any, info: StoreInfo) -> dict[str, Any]:
+    def prepare(cls, options: Any, info: Recipe) -> dict[str, Any]:
         """Read what training needs from outside. The JSON values become `spec.prepared`, and are saved.
 
         Those under the key `notes` go into the results.

@@ -11,11 +11,11 @@ import torch
 from affectflow.device import pick_device
 from affectflow.errors import AffectflowError
 from affectflow.records import Modality
-from affectflow.store.info import StoreInfo
-from affectflow.store.reader import Store
-from affectflow.training import checkpoint
-from affectflow.training.data import Feed, Source
-from affectflow.training.evaluate import run_subsets
+from affectflow.store.recipe import Recipe
+from affectflow.store.store import Store
+from affectflow.training.data.streams import Feed, Streams
+from affectflow.training.evaluation.passes import run_subsets
+from affectflow.training.fitting import checkpoint
 
 # These say where an extractor finds its program, weights or input, which differs from machine to machine.
 LOCATING_OPTIONS = {"binary", "csv_dir", "model_dir", "revision"}
@@ -32,7 +32,7 @@ class Prediction:
     """Those that the model was given. With none, the prediction is the training rows' prior."""
 
 
-def read_recipe(model_dir: Path) -> StoreInfo:
+def read_recipe(model_dir: Path) -> Recipe:
     """How the features that a model was trained on were made."""
     return next(iter(_cards(model_dir).values())).recipe
 
@@ -45,7 +45,7 @@ def predict(model_dir: Path, store: Store, *, allow: Collection[str] = ()) -> li
     cards, device = _cards(model_dir), pick_device()
     recipe = next(iter(cards.values())).recipe
     _check_features(recipe, store.info)
-    open_source = cache(lambda rate, text_model, known: Source(store, rate, text_model, device, known))
+    open_source = cache(lambda rate, text_model, known: Streams(store, rate, text_model, device, known))
     modalities, classes = tuple(recipe.streams), recipe.corpus.target.classes
     used = np.zeros((len(store), len(modalities)), bool)
     results = []
@@ -84,7 +84,7 @@ def _cards(model_dir: Path) -> dict[Path, checkpoint.Card]:
     return cards
 
 
-def _check_features(recipe: StoreInfo, info: StoreInfo) -> None:
+def _check_features(recipe: Recipe, info: Recipe) -> None:
     if tuple(info.streams) != tuple(recipe.streams):
         raise AffectflowError(
             f"The model was trained on {', '.join(recipe.streams)}, "

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict
 
 from affectflow.records import Modality, Target
-from affectflow.store.info import StoreInfo
+from affectflow.store.recipe import Recipe
 
 SCORE_LIMIT = 3.0  # methods see scores on MOSI's scale, for which their defaults were set
 
@@ -31,7 +31,7 @@ class TextSource(_Record):
     """The hidden state that is read: 0 is the embeddings and -1 the last layer."""
 
     @classmethod
-    def of(cls, info: StoreInfo) -> "TextSource | None":
+    def of(cls, info: Recipe) -> "TextSource | None":
         stream = info.streams.get("text")
         if stream is None or not {"model", "revision"} <= stream.backend.keys():
             return None

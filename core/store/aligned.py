@@ -10,9 +10,9 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from affectflow.records import Modality, Split, Utterance, Word
-from affectflow.store.info import StoreInfo
 from affectflow.store.manifest import annotation_fields
 from affectflow.store.parquet import FLAGS, TIMES, matrix_type, write_rows
+from affectflow.store.recipe import Recipe
 
 
 @dataclass(frozen=True)
@@ -40,9 +40,7 @@ class AlignedRow:
     """Audio and vision, where the store has a grid."""
 
 
-def write_aligned(
-    path: Path, info: StoreInfo, rows: Iterable[AlignedRow], extras: Sequence[str] = ()
-) -> None:
+def write_aligned(path: Path, info: Recipe, rows: Iterable[AlignedRow], extras: Sequence[str] = ()) -> None:
     """`extras` names the further labels, which become columns."""
     fields = [
         *annotation_fields(info.corpus.target),

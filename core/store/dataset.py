@@ -10,7 +10,7 @@ from torch.nn.utils.rnn import pad_sequence
 from torch.utils.data import Dataset
 
 if TYPE_CHECKING:
-    from affectflow.store.reader import Rate, Store
+    from affectflow.store.store import Resolution, Store
 
 
 class StoreDataset(Dataset[dict[str, Any]]):
@@ -20,7 +20,7 @@ class StoreDataset(Dataset[dict[str, Any]]):
     By words, a row that has no text gets its audio and vision from the grid.
     """
 
-    def __init__(self, store: "Store", rows: NDArray[np.int64], rate: "Rate") -> None:
+    def __init__(self, store: "Store", rows: NDArray[np.int64], rate: "Resolution") -> None:
         self._rows, self._ids, self._words = rows, store.ids, store.column("words")
         classes, labels = store.info.corpus.target.classes, store.column("label")
         self._labels = torch.tensor([classes.index(label) for label in labels] if classes else labels)

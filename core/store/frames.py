@@ -10,12 +10,12 @@ import numpy as np
 import pyarrow as pa
 
 from affectflow.records import Frames, Problem
-from affectflow.store.info import StreamInfo
 from affectflow.store.parquet import FLAGS, TIMES, ParquetFile, matrix_type, write_rows
+from affectflow.store.recipe import StreamRecipe
 from affectflow.store.tables import PROBLEM
 
 
-def write_frames(path: Path, info: StreamInfo, rows: Iterable[tuple[str, Frames]]) -> None:
+def write_frames(path: Path, info: StreamRecipe, rows: Iterable[tuple[str, Frames]]) -> None:
     schema = pa.schema(
         [
             ("id", pa.string()),
@@ -41,8 +41,8 @@ def write_frames(path: Path, info: StreamInfo, rows: Iterable[tuple[str, Frames]
     write_rows(path, schema, cells, info.model_dump(mode="json"))
 
 
-def read_stream_info(path: Path) -> StreamInfo:
-    return StreamInfo.model_validate(ParquetFile(path).about)
+def read_stream_info(path: Path) -> StreamRecipe:
+    return StreamRecipe.model_validate(ParquetFile(path).about)
 
 
 def read_frames(path: Path) -> Iterator[tuple[str, Frames]]:

@@ -7,8 +7,8 @@ from pathlib import Path
 import pyarrow as pa
 
 from affectflow.records import MEDIA_FIELDS, Media, Problem, Target, Utterance
-from affectflow.store.info import CorpusInfo
 from affectflow.store.parquet import ParquetFile, write_rows
+from affectflow.store.recipe import CorpusInfo
 from affectflow.store.tables import PROBLEM
 
 MEDIA = pa.struct(

@@ -14,7 +14,7 @@ from affectflow.device import fast_float32, has_fast_bfloat16, pick_device
 from affectflow.errors import AffectflowError
 from affectflow.features.audio.frame_times import frame_spans
 from affectflow.features.media.audio import SAMPLE_RATE
-from affectflow.hub import Pretrained
+from affectflow.pretrained.hub import Pretrained
 
 WINDOW_SECONDS = 20  # attention's cost grows with the square of this
 CONTEXT_SECONDS = 2  # at a window's inner edges: heard by the model, but reported by the neighbour

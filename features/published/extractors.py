@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from affectflow.errors import ClipError, MediaError
 from affectflow.features.extractor import Extractor
-from affectflow.features.published.source import VOICING, Source
+from affectflow.features.published.source import VOICING, FeatureFile
 from affectflow.records import Clip, Frames, Media
 
 
@@ -23,7 +23,7 @@ class Published(Extractor):
     def __init__(self, options: Any) -> None:
         super().__init__(options)
         self.columns = ()
-        self._source: Source | None = None
+        self._source: FeatureFile | None = None
         self._by_voice = False
 
     def extract(self, clip: Clip) -> Frames:
@@ -73,7 +73,7 @@ class PublishedVision(Published):
     modality, field = "vision", "video"
 
 
-def _open(path: Path) -> Source:
+def _open(path: Path) -> FeatureFile:
     if path.suffix.lower() == ".csd":
         from affectflow.features.published.sequences import open_sequences
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from affectflow.features.published.layouts import Part
+from affectflow.features.published.layouts import PickledPart
 
 # The rates of the MOSEI release serve as a nominal clock. The first stream that a row has sets its length.
 NOMINAL_HZ = {"vision": 15.0, "audio": 20.0}
@@ -31,7 +31,7 @@ def filled_span(filled: NDArray[np.bool_]) -> slice:
 
 
 class FrameClock:
-    def __init__(self, parts: Iterable[Part], modalities: Sequence[str]) -> None:
+    def __init__(self, parts: Iterable[PickledPart], modalities: Sequence[str]) -> None:
         rows = [(part, row) for part in parts for row in range(len(part["id"]))]
         sample = rows[:: -(-len(rows) // SAMPLED_ROWS)]
         self._rates = {modality: rate for modality, rate in NOMINAL_HZ.items() if modality in modalities}
@@ -50,7 +50,7 @@ class FrameClock:
         if self._steady:
             self._rates["audio"] = usual * self._rates["vision"]
 
-    def place(self, part: Part, row: int) -> dict[str, Placed]:
+    def place(self, part: PickledPart, row: int) -> dict[str, Placed]:
         """The row's streams that are not all zero, on one clock."""
         spans = self._spans(part, row)
         seconds = {modality: _count(span) / self._rates[modality] for modality, span in spans.items()}
@@ -64,7 +64,7 @@ class FrameClock:
             placed[modality] = Placed(span, start, start + length)
         return placed
 
-    def _spans(self, part: Part, row: int) -> dict[str, slice]:
+    def _spans(self, part: PickledPart, row: int) -> dict[str, slice]:
         """MMSA's lengths stop at the first frame of zeros, as with no face, so a row may be longer."""
         spans = {}
         for modality in self._rates:

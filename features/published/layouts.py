@@ -10,8 +10,8 @@ import numpy as np
 from affectflow.errors import AffectflowError
 from affectflow.features.published.source import as_typed
 from affectflow.features.published.unpickling import load_plain
+from affectflow.pretrained.wordpieces import NO_WORD
 from affectflow.records import MODALITIES
-from affectflow.wordpieces import NO_WORD
 
 ID_SEPARATOR = "$_$"
 REQUIRED = ("id", "raw_text", "regression_labels")
@@ -19,14 +19,14 @@ PAUSE = "sp"
 # The SDK's `video[3]`, and the `video_3` of CMU's clips, whose videos have YouTube's ids.
 SEGMENT = re.compile(r"(.+)\[(\d+)\]|([\w-]{11})_(\d+)")
 
-Part = Mapping[str, Any]
+PickledPart = Mapping[str, Any]
 
 
 def as_text(value: Any) -> str:
     return value.decode(errors="replace") if isinstance(value, bytes) else "" if value is None else str(value)
 
 
-def read_parts(path: Path) -> tuple[str, dict[str, Part]]:
+def read_parts(path: Path) -> tuple[str, dict[str, PickledPart]]:
     """Whose layout the file has, and its parts that have rows."""
     content = load_plain(path)
     layout, parts = "", {}
@@ -57,7 +57,7 @@ def _is_numbers(value: Any, dimensions: int) -> bool:
     return isinstance(value, np.ndarray) and value.ndim == dimensions and value.dtype.kind in "iuf"
 
 
-def _check(part: Part, required: Sequence[str], where: str) -> None:
+def _check(part: PickledPart, required: Sequence[str], where: str) -> None:
     if lacking := [key for key in required if not _is_list(part.get(key))]:
         raise AffectflowError(f"{where} has no list of '{lacking[0]}'.")
     count = len(part["id"])
@@ -69,10 +69,10 @@ def _check(part: Part, required: Sequence[str], where: str) -> None:
             raise AffectflowError(f"{where}: '{key}' does not have one value for each of the {count} ids.")
 
 
-def _from_mult(part: Part, where: str) -> Part:
+def _from_mult(part: PickledPart, where: str) -> PickledPart:
     """It has no transcripts, so each step from a row's first measurement to its last stands for a word."""
     _check(part, ("id", "labels", "text"), f"{where} (MulT's layout)")
-    streams: Part = {modality: part[modality] for modality in MODALITIES if modality in part}
+    streams: PickledPart = {modality: part[modality] for modality in MODALITIES if modality in part}
     if not len(part["id"]):
         return part
     aligned = len({stream.shape[1] for stream in streams.values()}) == 1
@@ -102,7 +102,7 @@ def _segment_id(name: str) -> str:
     return ID_SEPARATOR.join(filter(None, found.groups())) if found else name
 
 
-def _from_mag_bert(rows: Sequence[Any], where: str) -> Part:
+def _from_mag_bert(rows: Sequence[Any], where: str) -> PickledPart:
     """Its streams stay lists of [words, D] arrays, since nothing is padded."""
     part: dict[str, list[Any]] = {key: [] for key in (*REQUIRED, "step_words", "vision", "audio")}
     for number, row in enumerate(rows):

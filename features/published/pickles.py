@@ -11,13 +11,13 @@ from numpy.typing import NDArray
 from affectflow.errors import AffectflowError, ClipError
 from affectflow.features.published import source
 from affectflow.features.published.frame_clock import FrameClock, filled_span
-from affectflow.features.published.layouts import Part, as_text, read_parts
+from affectflow.features.published.layouts import PickledPart, as_text, read_parts
+from affectflow.pretrained.wordpieces import NO_WORD
 from affectflow.records import MODALITIES, Column, Media
-from affectflow.wordpieces import NO_WORD
 from affectflow.words import split_words
 
 if TYPE_CHECKING:
-    from affectflow.wordpieces import WordPieces
+    from affectflow.pretrained.wordpieces import WordPieces
 
 TOKENIZER = "google-bert/bert-base-uncased"  # MMSA's for English
 ABOUT = "affectflow"
@@ -31,8 +31,8 @@ def open_pickle(path: Path) -> "FeaturePickle":
 
 @cache
 def mmsa_tokenizer() -> "WordPieces":
-    from affectflow.hub import fetch
-    from affectflow.wordpieces import WordPieces
+    from affectflow.pretrained.hub import fetch
+    from affectflow.pretrained.wordpieces import WordPieces
 
     return WordPieces(fetch(TOKENIZER))
 
@@ -87,7 +87,7 @@ class FeaturePickle:
             return tuple(Column(c.name) if self.aligned else c for c in source.COVAREP_COLUMNS)
         return source.numbered(modality, sample[0].shape[1])
 
-    def words(self, part: Part, row: int) -> tuple[str, ...]:
+    def words(self, part: PickledPart, row: int) -> tuple[str, ...]:
         """An aligned row with no transcript gets an unknown word per step, as its store has no grid."""
         if words := split_words(as_text(part["raw_text"][row])):
             return words
@@ -98,12 +98,12 @@ class FeaturePickle:
         spans = [filled_span(part[m][row].any(axis=1)) for m in self.modalities if m != "text"]
         return (source.UNKNOWN_WORD,) * max((span.stop - span.start for span in spans), default=0)
 
-    def duration(self, part: Part, row: int) -> float | None:
+    def duration(self, part: PickledPart, row: int) -> float | None:
         """The nominal seconds of a row that has frames and not a step per word."""
         streams = {} if self.aligned else self._clock.place(part, row)
         return max((placed.end for placed in streams.values()), default=None)
 
-    def rows(self, modality: str, media: Media) -> source.Rows:
+    def rows(self, modality: str, media: Media) -> source.FileRows:
         assert media.entry is not None
         name, _, number = media.entry.rpartition("/")
         part, row = self.parts[name], int(number)
@@ -113,16 +113,16 @@ class FeaturePickle:
             if words := self.words(part, row):
                 weights, doubts = _word_weights(part, row, modality, words, valid)
                 slots = np.arange(len(values), dtype=np.float64)
-                return source.Rows(values, slots, slots + 1, valid, weights, doubts)
+                return source.FileRows(values, slots, slots + 1, valid, weights, doubts)
         elif placed := self._clock.place(part, row).get(modality):
             values, valid = values[placed.frames], valid[placed.frames]
             edges = np.linspace(placed.start, placed.end, len(values) + 1)
-            return source.Rows(values, edges[:-1], edges[1:], valid)
+            return source.FileRows(values, edges[:-1], edges[1:], valid)
         raise ClipError("the published features are all zero")
 
 
 def _word_weights(
-    part: Part, row: int, modality: str, words: tuple[str, ...], filled: NDArray[np.bool_]
+    part: PickledPart, row: int, modality: str, words: tuple[str, ...], filled: NDArray[np.bool_]
 ) -> tuple[NDArray[np.float64], list[str]]:
     """[words, steps]: which steps are each word's, and any doubt about that."""
     if "step_words" in part:
@@ -161,7 +161,7 @@ def _overlap(edges: NDArray[Any], other_edges: NDArray[Any]) -> NDArray[np.float
     return np.maximum(ends - starts, 0.0)
 
 
-def _token_span(part: Part, row: int, modality: str, filled: NDArray[np.bool_]) -> slice:
+def _token_span(part: PickledPart, row: int, modality: str, filled: NDArray[np.bool_]) -> slice:
     """The steps that are not padding, which some releases put first."""
     span = filled_span(filled)
     if not span.stop or f"{modality}_lengths" not in part:

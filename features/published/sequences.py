@@ -79,7 +79,7 @@ class Sequences:
     def columns(self, modality: str) -> tuple[Column, ...]:
         return self._named or source.numbered(modality, self._width)
 
-    def rows(self, modality: str, media: Media) -> source.Rows:
+    def rows(self, modality: str, media: Media) -> source.FileRows:
         assert media.entry is not None
         key, chosen = json.loads(media.entry) if modality == "text" else (media.entry, None)
         features = self._features(key)
@@ -97,7 +97,7 @@ class Sequences:
         inside = inside[np.argsort(times[inside, 0], kind="stable")]
         values = features[inside.min() : inside.max() + 1][inside - inside.min()]
         start, end = (np.clip(times[inside], media.start, media.end) - media.start).T
-        return source.Rows(values, start, np.maximum(start, end), values.any(axis=1))
+        return source.FileRows(values, start, np.maximum(start, end), values.any(axis=1))
 
     def _find_features(self, key: str) -> Any:
         return self._data[f"{key}/features"]
@@ -131,7 +131,7 @@ class Sequences:
         return None
 
 
-def _by_index(features: Any, chosen: NDArray[np.int64]) -> source.Rows:
+def _by_index(features: Any, chosen: NDArray[np.int64]) -> source.FileRows:
     found = chosen != NO_ROW
     values = np.zeros((len(chosen), features.shape[1]))
     if found.any():
@@ -139,4 +139,4 @@ def _by_index(features: Any, chosen: NDArray[np.int64]) -> source.Rows:
         values[found] = features[first : chosen.max() + 1][chosen[found] - first]
     slots = np.arange(len(chosen), dtype=np.float64)
     doubts = [] if found.all() else [f"words with no published vector: {(~found).sum()} of {len(found)}"]
-    return source.Rows(values, slots, slots + 1, found, doubts=doubts)
+    return source.FileRows(values, slots, slots + 1, found, doubts=doubts)

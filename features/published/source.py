@@ -23,7 +23,7 @@ UNKNOWN_WORD = "[UNK]"  # stands for a step whose word the file does not give
 
 
 @dataclass(frozen=True)
-class Rows:
+class FileRows:
     """One utterance's part of a file."""
 
     values: NDArray[Any]
@@ -36,10 +36,10 @@ class Rows:
     doubts: Sequence[str] = ()
 
 
-class Source(Protocol):
+class FeatureFile(Protocol):
     def columns(self, modality: str) -> tuple[Column, ...]: ...
 
-    def rows(self, modality: str, media: Media) -> Rows: ...
+    def rows(self, modality: str, media: Media) -> FileRows: ...
 
 
 def numbered(modality: str, width: int) -> tuple[Column, ...]:

@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from affectflow.errors import AffectflowError
 from affectflow.features.model_extractor import ModelExtractor, ModelOptions
+from affectflow.pretrained.wordpieces import NO_WORD, Window, WordPieces
 from affectflow.records import Clip, Column, Frames
-from affectflow.wordpieces import NO_WORD, Window, WordPieces
 from affectflow.words import TYPICAL_WORD_SECONDS
 
 CPU_PIECES_PER_PASS = 256  # more would be no quicker for each piece, and would hold more padding

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from affectflow.errors import ClipError
 from affectflow.features.extractor import Extractor
-from affectflow.features.pooling import Times
+from affectflow.features.pooling.windows import Times
 from affectflow.features.timing.doubts import doubted_stretches
 from affectflow.features.timing.marks import Mark, find_marks, with_unspoken, without_marks
 from affectflow.records import Clip, Column, Frames

@@ -11,7 +11,7 @@ from typing import TypedDict
 import numpy as np
 from numpy.typing import NDArray
 
-from affectflow.features.pooling import Times
+from affectflow.features.pooling.windows import Times
 from affectflow.features.timing.marks import with_unspoken
 from affectflow.records import Clip, Frames, Problem
 

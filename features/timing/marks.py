@@ -8,7 +8,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from affectflow.features.pooling import Times
+from affectflow.features.pooling.windows import Times
 from affectflow.words import join_words, word_spans
 
 LEAST_SECONDS = 0.001  # of a word that is not aligned

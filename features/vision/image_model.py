@@ -9,7 +9,7 @@ from transformers import AutoImageProcessor, AutoModel
 
 from affectflow.device import fast_float32, pick_device
 from affectflow.features.vision.face.options import RgbImage
-from affectflow.hub import Pretrained
+from affectflow.pretrained.hub import Pretrained
 
 USUAL_SIZE = 224  # pixels
 

@@ -17,9 +17,9 @@ from pydantic import Field, field_validator, model_validator
 from affectflow import options as base
 from affectflow.errors import AffectflowError
 from affectflow.pipeline.corpora import splits
-from affectflow.pipeline.corpora.tree import Tree
+from affectflow.pipeline.corpora.parsing.tree import Tree
 from affectflow.records import Problem, Split, Target, Utterance
-from affectflow.store.info import CorpusInfo
+from affectflow.store.recipe import CorpusInfo
 from affectflow.words import split_words, times_by_word
 
 

@@ -11,9 +11,9 @@ from affectflow.features.attempt import attempt
 from affectflow.files import file_digest, file_stamp
 from affectflow.pipeline.execution.cache import write_batch
 from affectflow.pipeline.execution.work import Done, Work, main_media
-from affectflow.pipeline.own_files.ledger import Ledger, Reading
-from affectflow.pipeline.own_files.named import named_paths
-from affectflow.pipeline.own_files.watch import Watch
+from affectflow.pipeline.workspace.own_files.ledger import Ledger, Reading
+from affectflow.pipeline.workspace.own_files.named import named_paths
+from affectflow.pipeline.workspace.own_files.watch import Watch
 from affectflow.records import Clip, media_of
 
 

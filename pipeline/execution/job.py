@@ -8,10 +8,10 @@ from affectflow.features.extractor import Extractor
 from affectflow.features.registry import EXTRACTORS
 from affectflow.files import value_digest
 from affectflow.options import parse_options
-from affectflow.pipeline.meanwhile import changed_meanwhile
-from affectflow.pipeline.sources import library_versions, source_digest
+from affectflow.pipeline.workspace.meanwhile import changed_meanwhile
+from affectflow.pipeline.workspace.sources import library_versions, source_digest
 from affectflow.records import MEDIA_FIELDS, Clip, Column
-from affectflow.store.info import StreamInfo
+from affectflow.store.recipe import StreamRecipe
 from affectflow.words import spaced_groups
 
 
@@ -52,8 +52,8 @@ class Job:
         if _source(self.extractor) != self.backend["source"]:
             raise changed_meanwhile(f"The code of the extractor '{self.name}'")
 
-    def stream_info(self, columns: tuple[Column, ...]) -> StreamInfo:
-        return StreamInfo(
+    def stream_info(self, columns: tuple[Column, ...]) -> StreamRecipe:
+        return StreamRecipe(
             extractor=self.name, kind=self.kind, options=self.options, backend=self.backend, columns=columns
         )
 

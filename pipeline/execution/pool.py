@@ -16,7 +16,7 @@ from affectflow.features.attempt import Outcome
 from affectflow.pipeline.execution.processes import end_process_tree
 from affectflow.pipeline.execution.resources import Machine, plan_workers, positive_setting
 from affectflow.pipeline.execution.work import Done, Work
-from affectflow.pipeline.sources import is_own
+from affectflow.pipeline.workspace.sources import is_own
 from affectflow.records import Clip
 
 TIME_LIMIT_SECONDS = 1800  # for a batch, and then for each of its clips alone

@@ -9,12 +9,12 @@ from pathlib import Path
 from uuid import uuid4
 
 from affectflow.files import atomic_path
-from affectflow.pipeline.console import progress, say
 from affectflow.pipeline.execution.cache import RowCache
+from affectflow.pipeline.execution.console import progress, say
 from affectflow.pipeline.execution.job import Job
 from affectflow.pipeline.execution.resources import Machine, plan_workers
 from affectflow.pipeline.execution.work import Done, Work, main_media
-from affectflow.pipeline.own_files.ledger import Ledger, Places, Reading
+from affectflow.pipeline.workspace.own_files.ledger import Ledger, Places, Reading
 from affectflow.records import Clip, Column, Frames, Problem
 
 # A batch grows up to this many times to keep a long recording's segments with one worker.
@@ -26,7 +26,7 @@ Watcher = Callable[[Mapping[int, Sequence[Problem]]], None]
 
 
 @dataclass(frozen=True)
-class Rows:
+class Extracted:
     """The frames of each clip, in order, read from the cache one at a time."""
 
     cache: RowCache
@@ -45,12 +45,12 @@ class Rows:
 
 def extract_rows(
     job: Job, clips: Sequence[Clip], cache_root: Path, watch: Watcher | None = None, copy: Path | None = None
-) -> Rows:
+) -> Extracted:
     """`copy` is an experiment's copy of the workspace that this process runs in."""
     extractor = job.extractor
     cache = RowCache(cache_root / job.digest)
     places = Places(Path.cwd(), copy or Path.cwd())
-    rows = Rows(cache, job.keys(clips), {})
+    rows = Extracted(cache, job.keys(clips), {})
     # Of equal clips, the first is the one that is extracted.
     _drop_outdated(cache, places, dict(zip(rows.keys[::-1], map(extractor.inputs, clips[::-1]), strict=True)))
     waiting: dict[str, list[int]] = defaultdict(list)

@@ -6,7 +6,7 @@ from pathlib import Path
 from uuid import uuid4
 
 from affectflow.pipeline.execution.job import Job
-from affectflow.pipeline.own_files.ledger import Places
+from affectflow.pipeline.workspace.own_files.ledger import Places
 from affectflow.records import Clip, Frames, Media
 
 

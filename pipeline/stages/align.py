@@ -4,16 +4,16 @@ from collections import Counter
 from collections.abc import Iterator
 
 from affectflow.errors import AffectflowError
-from affectflow.features.alignment import align_row
-from affectflow.features.pooling import GRID_STEP
-from affectflow.pipeline.console import say
-from affectflow.pipeline.missing import MissingRows
-from affectflow.pipeline.workspace import Workspace
+from affectflow.features.pooling.alignment import align_row
+from affectflow.features.pooling.windows import GRID_STEP
+from affectflow.pipeline.execution.console import say
+from affectflow.pipeline.stages.missing import MissingRows
+from affectflow.pipeline.workspace.paths import Workspace
 from affectflow.records import Modality, Problem
 from affectflow.store.aligned import AlignedRow, write_aligned
 from affectflow.store.frames import read_frames, read_stream_info
-from affectflow.store.info import StoreInfo
 from affectflow.store.manifest import read_manifest
+from affectflow.store.recipe import Recipe
 from affectflow.store.tables import read_folds, write_problems
 
 
@@ -22,7 +22,7 @@ def run(workspace: Workspace, corpus: str) -> None:
     corpus_info, utterances = read_manifest(store.manifest)
     folds = read_folds(store.folds)
     files = {modality: store.features(name) for modality, name in workspace.params.used.items()}
-    info = StoreInfo(
+    info = Recipe(
         corpus=corpus_info,
         streams={modality: read_stream_info(file) for modality, file in files.items()},
         timing=read_stream_info(store.timing).options,

@@ -1,12 +1,12 @@
 """Run one extractor over a corpus: `features/<extractor>.parquet`."""
 
 from affectflow.errors import AffectflowError
-from affectflow.features.alignment import at_word_times
-from affectflow.pipeline.clips import as_clip, located_utterances
+from affectflow.features.pooling.alignment import at_word_times
 from affectflow.pipeline.execution.rows import extract_rows
-from affectflow.pipeline.missing import MissingRows
-from affectflow.pipeline.params import NO_STREAM
-from affectflow.pipeline.workspace import Workspace
+from affectflow.pipeline.stages.clips import as_clip, located_utterances
+from affectflow.pipeline.stages.missing import MissingRows
+from affectflow.pipeline.workspace.params import NO_STREAM
+from affectflow.pipeline.workspace.paths import Workspace
 from affectflow.store.frames import read_frames, write_frames
 from affectflow.store.tables import read_folds, write_nothing
 

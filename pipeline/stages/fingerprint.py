@@ -5,10 +5,10 @@ This stage always runs, so it has to be quick.
 
 import os
 
-from affectflow.pipeline import fingerprints as prints
-from affectflow.pipeline.fingerprints import STORE_ONLY, Fingerprint, validate_extractors
-from affectflow.pipeline.outdated import set_aside, set_aside_removed_results
-from affectflow.pipeline.workspace import Workspace
+from affectflow.pipeline.workspace import fingerprints as prints
+from affectflow.pipeline.workspace.fingerprints import STORE_ONLY, Fingerprint, validate_extractors
+from affectflow.pipeline.workspace.outdated import set_aside, set_aside_removed_results
+from affectflow.pipeline.workspace.paths import Workspace
 
 
 def run(workspace: Workspace) -> None:

@@ -6,16 +6,16 @@ from dataclasses import replace
 from typing import Any
 
 from affectflow.features.extractor import Extractor
-from affectflow.pipeline.clips import change_media, refuse_long_texts
-from affectflow.pipeline.console import say
-from affectflow.pipeline.digests import Digests
+from affectflow.pipeline.execution.console import say
 from affectflow.pipeline.execution.job import Job
 from affectflow.pipeline.execution.rows import extract_rows
-from affectflow.pipeline.kept_splits import KeptSplits
-from affectflow.pipeline.learnable import refuse_unlearnable
-from affectflow.pipeline.missing import MissingRows
-from affectflow.pipeline.transcription import transcribe
-from affectflow.pipeline.workspace import Workspace
+from affectflow.pipeline.stages.clips import change_media, refuse_long_texts
+from affectflow.pipeline.stages.missing import MissingRows
+from affectflow.pipeline.stages.transcription import transcribe
+from affectflow.pipeline.workspace.digests import Digests
+from affectflow.pipeline.workspace.kept_splits import KeptSplits
+from affectflow.pipeline.workspace.learnable import refuse_unlearnable
+from affectflow.pipeline.workspace.paths import Workspace
 from affectflow.records import Clip, Frames, Media
 from affectflow.store.manifest import write_manifest
 from affectflow.store.tables import write_folds

@@ -1,8 +1,8 @@
 """Write the report of every corpus and method."""
 
-from affectflow.pipeline.scores import show_cautions
-from affectflow.pipeline.workspace import Workspace
-from affectflow.training.report import Run, write_report
+from affectflow.pipeline.commands.scores import show_cautions
+from affectflow.pipeline.workspace.paths import Workspace
+from affectflow.training.report import Result, write_report
 
 
 def run(workspace: Workspace) -> None:
@@ -10,8 +10,8 @@ def run(workspace: Workspace) -> None:
     show_cautions(workspace)
 
 
-def report_runs(workspace: Workspace) -> list[Run]:
+def report_runs(workspace: Workspace) -> list[Result]:
     return [
-        Run(corpus, method, workspace.store(corpus).folder, workspace.results(corpus, method))
+        Result(corpus, method, workspace.store(corpus).folder, workspace.results(corpus, method))
         for corpus, method in workspace.runs()
     ]

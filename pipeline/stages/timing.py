@@ -6,15 +6,15 @@ from typing import Any
 from affectflow.features.extractor import Extractor
 from affectflow.features.timing.aligner import COLUMNS, OTHER_SCRIPT
 from affectflow.features.timing.chain import given_times, time_words
-from affectflow.pipeline.clips import as_clip, located_utterances
-from affectflow.pipeline.console import say
+from affectflow.pipeline.execution.console import say
 from affectflow.pipeline.execution.job import Job
 from affectflow.pipeline.execution.rows import extract_rows
-from affectflow.pipeline.missing import MissingRows
-from affectflow.pipeline.workspace import Workspace
+from affectflow.pipeline.stages.clips import as_clip, located_utterances
+from affectflow.pipeline.stages.missing import MissingRows
+from affectflow.pipeline.workspace.paths import Workspace
 from affectflow.records import Clip, Frames, Problem
 from affectflow.store.frames import write_frames
-from affectflow.store.info import StreamInfo
+from affectflow.store.recipe import StreamRecipe
 from affectflow.store.tables import read_folds
 
 
@@ -50,5 +50,5 @@ def run(workspace: Workspace, corpus: str) -> None:
     recipe = params.timing.model_dump()
     if params.timing.aligner == "ctc" or any("ctc" in timing.info["aligner"] for timing in timings):
         recipe["revision"] = params.timing.pretrained.revision  # So that `predict` times words alike.
-    info = StreamInfo(extractor="timing", kind="timing", options=recipe, columns=COLUMNS)
+    info = StreamRecipe(extractor="timing", kind="timing", options=recipe, columns=COLUMNS)
     write_frames(workspace.store(corpus).timing, info, rows)

@@ -8,14 +8,14 @@ from pathlib import Path
 
 from affectflow.errors import AffectflowError
 from affectflow.files import file_digest, value_digest
-from affectflow.pipeline.workspace import Workspace
+from affectflow.pipeline.workspace.paths import Workspace
 from affectflow.store.tables import write_nothing
-from affectflow.training.results import GENERATED_LABELS_FILE
+from affectflow.training.evaluation.results import GENERATED_LABELS_FILE, TRIALS_FILE, VALIDATION_FILE
 
 
 def run(workspace: Workspace, corpus: str, method: str) -> Callable[[], None]:
     """Gives what deletes the fits that were kept for resuming, to be called once the stage has succeeded."""
-    from affectflow.training.run import train
+    from affectflow.training.fitting.run import train
 
     store = workspace.open_store(corpus)
     built = {modality: stream.extractor for modality, stream in store.info.streams.items()}
@@ -36,8 +36,9 @@ def run(workspace: Workspace, corpus: str, method: str) -> Callable[[], None]:
         results_dir=results,
         resume_dir=resume,
     )
-    if not (results / GENERATED_LABELS_FILE).exists():
-        write_nothing(results / GENERATED_LABELS_FILE)  # DVC needs every stage's outputs.
+    for name in (GENERATED_LABELS_FILE, VALIDATION_FILE, TRIALS_FILE):
+        if not (results / name).exists():
+            write_nothing(results / name)  # DVC needs every stage's outputs.
 
     def tidy_up() -> None:
         # An experiment with other seeds may be at work in the same folder.

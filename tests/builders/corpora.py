@@ -10,10 +10,10 @@ import numpy as np
 
 from affectflow.features.media.audio import read_audio
 from affectflow.pipeline import demo
+from affectflow.pipeline.commands.init.params import first_params
 from affectflow.pipeline.corpora.registry import READERS
 from affectflow.pipeline.demo.face import draw_face
-from affectflow.pipeline.scaffold.params import first_params
-from affectflow.pipeline.workspace import Workspace
+from affectflow.pipeline.workspace.paths import Workspace
 from affectflow.records import Media, Utterance
 from affectflow.store.manifest import write_manifest
 from tests.builders.corpora_features import write_csd

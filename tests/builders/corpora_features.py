@@ -7,7 +7,7 @@ import h5py
 import numpy as np
 
 from affectflow.features.registry import EXTRACTORS
-from affectflow.pipeline.clips import as_clip
+from affectflow.pipeline.stages.clips import as_clip
 
 
 def write_csd(path, root, entries, **metadata):

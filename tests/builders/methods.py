@@ -4,9 +4,9 @@ import numpy as np
 import torch
 
 from affectflow.training.batch import Stream
-from affectflow.training.experiment import Experiment
-from affectflow.training.loop import make_lesson
-from affectflow.training.settings import TrainSettings
+from affectflow.training.fitting.loop import make_lesson
+from affectflow.training.fitting.options import TrainOptions
+from affectflow.training.fitting.trainer import Trainer
 
 _REPAIR = {"width": 8, "teacher_epochs": 1}
 SMALL = {
@@ -35,7 +35,7 @@ class Untrained:
     """A small model in evaluation mode, with its training rows."""
 
     def __init__(self, store, kind, settings=None, **options):
-        experiment = Experiment(store, kind, small(kind, **options), TrainSettings(**settings or {}))
+        experiment = Trainer(store, kind, small(kind, **options), TrainOptions(**settings or {}))
         self.model, self.train, self.valid = experiment.set_up(0, 0)
         self.model.eval()
 

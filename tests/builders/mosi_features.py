@@ -3,7 +3,7 @@
 import numpy as np
 
 from affectflow.features.text.hf_text import HfText
-from affectflow.pipeline.corpora.spelling import as_written
+from affectflow.pipeline.corpora.parsing.spelling import as_written
 from affectflow.pipeline.corpora.splits import SPLIT_NAMES
 from affectflow.records import Clip
 from affectflow.store.aligned import Steps

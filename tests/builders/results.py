@@ -5,12 +5,12 @@ import pandas as pd
 
 from affectflow.records import MODALITIES, Column, Target, Utterance, Word
 from affectflow.store.aligned import AlignedRow, Steps, write_aligned
-from affectflow.store.info import CorpusInfo, StoreInfo, StreamInfo
 from affectflow.store.layout import Layout
-from affectflow.store.reader import Store
+from affectflow.store.recipe import CorpusInfo, Recipe, StreamRecipe
+from affectflow.store.store import Store
 from affectflow.store.tables import write_folds, write_problems, write_table
-from affectflow.training.report import Run
-from affectflow.training.results import write_metrics
+from affectflow.training.evaluation.results import write_metrics
+from affectflow.training.report import Result
 
 SENTIMENT = Target("score", bounds=(-3.0, 3.0))
 EMOTION = Target("emotion", ("angry", "happy", "neutral", "sad"))
@@ -41,14 +41,12 @@ def build_store(
     random, layout = np.random.default_rng(0), Layout(folder)
     labels = random.choice(target.classes, rows) if target.classes else random.integers(-15, 16, rows) / 5
     streams = {
-        name: StreamInfo(
+        name: StreamRecipe(
             extractor=f"my_{name}", kind=name, options={"model": str(folder)}, columns=(Column("x"),)
         )
         for name in modalities
     }
-    info = StoreInfo(
-        corpus=CorpusInfo(reader="table", target=target, **about), streams=streams, grid_step=None
-    )
+    info = Recipe(corpus=CorpusInfo(reader="table", target=target, **about), streams=streams, grid_step=None)
     aligned = []
     for row, label in enumerate(labels.tolist()):
         text, fit = (cells or {}).get(f"u{row}", ("so good", 0.9))
@@ -124,4 +122,4 @@ def build_run(folder, store, method, predictions, notes=None, phases=(), terms=(
         ]
         columns = ["id", "seed", "fold", "modality", "truth", "generated"]
         write_table(folder / "generated_labels.parquet", pd.DataFrame(rows, columns=columns))
-    return Run(store.layout.folder.name, method, store.layout.folder, folder)
+    return Result(store.layout.folder.name, method, store.layout.folder, folder)

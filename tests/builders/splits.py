@@ -5,11 +5,11 @@ from collections import Counter
 
 import numpy as np
 
-from affectflow.pipeline.check import check_workspace
-from affectflow.pipeline.corpus_fingerprint import corpus_fingerprint
-from affectflow.pipeline.scaffold.params import first_params
+from affectflow.pipeline.commands.check import check_workspace
+from affectflow.pipeline.commands.init.params import first_params
 from affectflow.pipeline.stages import manifest
-from affectflow.pipeline.workspace import Workspace
+from affectflow.pipeline.workspace.corpus_fingerprint import corpus_fingerprint
+from affectflow.pipeline.workspace.paths import Workspace
 from affectflow.store.tables import read_folds
 from tests.builders.corpora import put, put_wav
 from tests.builders.workspace import set_params

@@ -10,8 +10,8 @@ from affectflow import open_store
 from affectflow.records import MODALITIES, Column, Frames, Target, Utterance, Word
 from affectflow.store.aligned import AlignedRow, Steps, write_aligned
 from affectflow.store.frames import write_frames
-from affectflow.store.info import CorpusInfo, StoreInfo, StreamInfo
 from affectflow.store.layout import Layout
+from affectflow.store.recipe import CorpusInfo, Recipe, StreamRecipe
 from affectflow.store.tables import read_table, write_folds, write_problems
 
 SCORE = Target("sentiment", bounds=(-3.0, 3.0))
@@ -104,7 +104,7 @@ def write_store(
     layout = Layout(folder)
     widths = {modality: rows[0].steps[modality, "words"].values.shape[1] for modality in modalities}
     streams = {
-        modality: StreamInfo(
+        modality: StreamRecipe(
             extractor=modality,
             kind="generated",
             options=text_options if text_options and modality == "text" else {},
@@ -114,7 +114,7 @@ def write_store(
         for modality in modalities
     }
     corpus = CorpusInfo(reader=reader, target=target, precut=not grid)
-    info = StoreInfo(corpus=corpus, streams=streams, grid_step=STEP if grid else None)
+    info = Recipe(corpus=corpus, streams=streams, grid_step=STEP if grid else None)
     write_aligned(
         layout.aligned,
         info,
@@ -184,11 +184,9 @@ def write_glove(path, width=5):
 
 def train_into(folder, store, kind, options=None, **settings):
     """Run the training stage with `models`, `results` and `resume` under `folder`. Gives the predictions."""
-    from affectflow.training.run import train
-    from affectflow.training.settings import TrainSettings
+    from affectflow.training.fitting.options import TrainOptions
+    from affectflow.training.fitting.run import train
 
     folders = {"model_dir": "models", "results_dir": "results", "resume_dir": "resume"}
-    train(
-        store, kind, options or {}, TrainSettings(**settings), **{k: folder / v for k, v in folders.items()}
-    )
+    train(store, kind, options or {}, TrainOptions(**settings), **{k: folder / v for k, v in folders.items()})
     return read_table(folder / "results" / "predictions.parquet")

@@ -6,7 +6,7 @@ import re
 import pytest
 
 from affectflow.errors import AffectflowError
-from affectflow.pipeline.workspace import Workspace
+from affectflow.pipeline.workspace.paths import Workspace
 from tests.conftest import REPOSITORY
 
 ROWS = range(30)

@@ -7,7 +7,7 @@ import sysconfig
 from pathlib import Path
 
 from affectflow.files import file_digest
-from affectflow.pipeline.params import with_changes
+from affectflow.pipeline.workspace.params import with_changes
 
 SCRIPTS = Path(sysconfig.get_path("scripts"))
 

@@ -36,7 +36,7 @@ def loaded_by(code):
 
 
 def test_help_imports_no_heavy_library():
-    modules = loaded_by("from affectflow.pipeline.cli import app; app(['--help'])")
+    modules = loaded_by("from affectflow.pipeline.commands.cli import app; app(['--help'])")
     assert "typer" in modules
     assert not modules & {"torch", "prefect", "dvc", "numpy", "pyarrow", "pydantic"}
 
@@ -47,7 +47,7 @@ def test_naming_every_extractor_and_reader_imports_no_heavy_library():
         "from affectflow.pipeline.corpora.registry import READERS as R;"
         "[table.load(name) for table in (E, R) for name in table]"
     )
-    assert "affectflow.pipeline.corpora.meld" in modules
+    assert "affectflow.pipeline.corpora.readers.meld" in modules
     assert not modules & {"torch", "prefect", "transformers", "pandas", "numba", "cv2"}
 
 

@@ -12,8 +12,8 @@ import pytest
 
 from affectflow import open_store
 from affectflow.features import align_words, extract
+from affectflow.pipeline.commands.predict import predict_media
 from affectflow.pipeline.demo import CORPUS
-from affectflow.pipeline.predict import predict_media
 from tests.builders.browser import open_page
 from tests.builders.sound import write_sound
 from tests.builders.workspace import (

@@ -16,9 +16,9 @@ from affectflow.features.timing.ctc import CtcAligner
 from affectflow.features.vision.face.networks import Mesh
 from affectflow.features.vision.face.weights import find_weights
 from affectflow.features.vision.facemesh import FaceMesh
-from affectflow.pipeline.clips import as_clip, located_utterances
-from affectflow.pipeline.workspace import Workspace
-from affectflow.training.registry import METHODS
+from affectflow.pipeline.stages.clips import as_clip, located_utterances
+from affectflow.pipeline.workspace.paths import Workspace
+from affectflow.training.methods.registry import METHODS
 from benchmarks.aligners import mosi_clips, strays
 from tests.builders.workspace import affectflow, command, extracted, make_workspace, set_params, stages_run
 

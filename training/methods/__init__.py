@@ -1,1 +1,1 @@
-"""The methods, one a file. `affectflow.training.registry` names them."""
+"""The methods, one a file. `affectflow.training.methods.registry` names them."""

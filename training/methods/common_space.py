@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from affectflow.records import Modality
 from affectflow.training.batch import Batch, Flags, Lesson, Stream, shared_by_conditions
+from affectflow.training.fitting.options import Share
 from affectflow.training.masks import damage_rows
 from affectflow.training.method import (
     Criterion,
@@ -26,7 +27,6 @@ from affectflow.training.method import (
 from affectflow.training.nn.attention import Transformer
 from affectflow.training.nn.encoders import Named
 from affectflow.training.nn.losses import EXCLUDED_LOGIT, step_divergence
-from affectflow.training.settings import Share
 from affectflow.training.spec import Spec
 
 HEADS = 4

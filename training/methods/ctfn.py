@@ -15,12 +15,12 @@ from torch import Tensor, nn
 
 from affectflow.records import Modality
 from affectflow.training.batch import Batch, Lesson, Stream, shared_by_conditions
+from affectflow.training.fitting.options import Share
 from affectflow.training.method import Dropout, Group, Losses, Method, MethodOptions, Phase, Update
 from affectflow.training.nn.attention import Transformer
 from affectflow.training.nn.dropout import BulkDropout
 from affectflow.training.nn.encoders import Named, mlp
 from affectflow.training.nn.losses import step_divergence
-from affectflow.training.settings import Share
 from affectflow.training.spec import Spec
 
 HEADS = 4

@@ -12,11 +12,11 @@ import torch
 from pydantic import NonNegativeFloat, PositiveInt
 from torch import Tensor, nn
 
-from affectflow.hub import fetch
-from affectflow.store.info import StoreInfo
-from affectflow.training import anchors
+from affectflow.pretrained.hub import fetch
+from affectflow.store.recipe import Recipe
 from affectflow.training.batch import Batch, Lesson
 from affectflow.training.method import Dropout, Losses
+from affectflow.training.methods import anchors
 from affectflow.training.methods.embedding_repair import EmbeddingRepair, RepairOptions
 from affectflow.training.nn.encoders import Named, mlp
 from affectflow.training.nn.losses import POLARITIES, as_classes, divergence, task_loss
@@ -63,7 +63,7 @@ class MRAN(EmbeddingRepair):
         return [Path(options.glove).expanduser()] if options.glove else []
 
     @classmethod
-    def prepare(cls, options: Options, info: StoreInfo) -> dict[str, Any]:
+    def prepare(cls, options: Options, info: Recipe) -> dict[str, Any]:
         names = info.corpus.target.classes or POLARITIES
         if options.glove:
             path = cls.files(options)[0]

@@ -24,7 +24,7 @@ EPSILON = 1e-8
 FUSION = "fusion"
 
 
-class Task(nn.Module):
+class Head(nn.Module):
     """One head, with each training row's latest representation and label, and the two centres.
 
     Labels are [rows, K]. A score has K = 1; a class is K scores of ±1, each with its own two centres.
@@ -87,7 +87,7 @@ class SelfMM(Method):
         self.tasks = Named(
             (
                 name,
-                Task(
+                Head(
                     columns, getattr(options, f"{name}_head_width"), getattr(options, f"{name}_dropout"), spec
                 ),
             )

@@ -9,9 +9,9 @@ from torch.nn.functional import pad, scaled_dot_product_attention
 from torch.utils.checkpoint import checkpoint
 
 from affectflow.training.batch import Rows, Stream
-from affectflow.training.lengths import similar_lengths
+from affectflow.training.data.lengths import similar_lengths
+from affectflow.training.fitting.precision import large_layers, round_count
 from affectflow.training.nn.dropout import BulkDropout, bulk_dropout
-from affectflow.training.precision import large_layers, round_count
 
 RECOMPUTED_ABOVE = 1 << 24  # attention weights; more are computed again for the gradient and not kept
 FLOAT32_UP_TO = 128  # keys; with so few, a CPU attends up to six times faster than in bfloat16

@@ -9,8 +9,8 @@ import torch
 from torch import Tensor, nn
 
 from affectflow.training.batch import Stream
-from affectflow.training.lengths import similar_lengths
-from affectflow.training.precision import large_layers
+from affectflow.training.data.lengths import similar_lengths
+from affectflow.training.fitting.precision import large_layers
 
 M = TypeVar("M", bound=nn.Module)
 

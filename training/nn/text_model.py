@@ -8,13 +8,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import embedding
 
-from affectflow.hub import fetch
+from affectflow.pretrained.hub import fetch
 from affectflow.training.batch import Batch, Stream, Tokens, shared_by_conditions
-from affectflow.training.lengths import within_budget
+from affectflow.training.data.lengths import within_budget
+from affectflow.training.fitting.precision import large_layers
 from affectflow.training.method import Group
 from affectflow.training.nn.attention import Attention
 from affectflow.training.nn.dropout import BulkDropout
-from affectflow.training.precision import large_layers
 from affectflow.training.spec import TextSource
 
 BERT_LAYOUTS = ("bert", "roberta", "xlm-roberta", "camembert")

@@ -7,6 +7,7 @@ from pathlib import Path
 from matplotlib.ticker import MaxNLocator
 
 from affectflow.errors import AffectflowError
+from affectflow.training.evaluation.results import KEY_METRICS, Estimate, Summary, read_summary, scale
 from affectflow.training.metrics import METRICS
 from affectflow.training.report.canvas import (
     COLOURS,
@@ -18,12 +19,11 @@ from affectflow.training.report.canvas import (
     panels,
     styled,
 )
-from affectflow.training.report.corpus import Run, Standing
+from affectflow.training.report.corpus import Result, Standing
 from affectflow.training.report.page import Section, write_page
 from affectflow.training.report.tables import Cell, Number, Table, metric_title, plain
-from affectflow.training.results import KEY_METRICS, Estimate, Summary, read_summary, scale
 
-Variant = tuple[Mapping[str, str], Sequence[Run]]
+Variant = tuple[Mapping[str, str], Sequence[Result]]
 """The settings that were varied, and the runs made with them."""
 
 PANELS_A_ROW = 4
@@ -40,7 +40,7 @@ OWN_RATE_NOTE = " Own-rate is the condition that the variant was trained under."
 @dataclass(frozen=True)
 class _Row:
     settings: Mapping[str, str]
-    run: Run
+    run: Result
     summary: Summary
 
 

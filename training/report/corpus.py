@@ -9,13 +9,12 @@ import numpy as np
 
 from affectflow.errors import AffectflowError
 from affectflow.store.parquet import ParquetFile
-from affectflow.store.reader import Store
-from affectflow.training.cautions import data_cautions, prediction_cautions
-from affectflow.training.coverage import LETTERS, Coverage
-from affectflow.training.metrics import METRICS, SEVEN_POINT_SCALE, Floats, rounded
-from affectflow.training.rates import condition_name, repeats
-from affectflow.training.report.bootstrap import Bootstrap, Difference
-from affectflow.training.results import (
+from affectflow.store.store import Store
+from affectflow.training.data.coverage import LETTERS, Coverage
+from affectflow.training.evaluation.bootstrap import Bootstrap, Difference
+from affectflow.training.evaluation.cautions import data_cautions, prediction_cautions
+from affectflow.training.evaluation.rates import condition_name, repeats
+from affectflow.training.evaluation.results import (
     FIXED,
     KEY_METRICS,
     PREDICTIONS_FILE,
@@ -25,13 +24,14 @@ from affectflow.training.results import (
     condition_order,
     mean_name,
 )
+from affectflow.training.metrics import METRICS, SEVEN_POINT_SCALE, Floats, rounded
 
 SCORE_BINS = 5  # of a confusion matrix on a scale other than the seven-point one
 LABEL_TOLERANCE = 1e-5  # relative; training may hold labels as float32
 
 
 @dataclass(frozen=True)
-class Run:
+class Result:
     """One method trained on one corpus."""
 
     corpus: str
@@ -58,7 +58,7 @@ class Standing:
 class Scored:
     """What the report keeps of a run. The predictions of all runs would not fit in memory."""
 
-    run: Run
+    run: Result
     about: dict[str, Any]
     fits: list[tuple[int, int]]
     conditions: list[Condition]
@@ -68,8 +68,8 @@ class Scored:
     """[true, predicted] counts in the complete condition, over all fits."""
 
 
-class Corpus:
-    def __init__(self, runs: Sequence[Run]) -> None:
+class CorpusResults:
+    def __init__(self, runs: Sequence[Result]) -> None:
         self.name = runs[0].corpus
         self.store = Store(runs[0].store)
         self.target = self.store.info.corpus.target
@@ -183,7 +183,7 @@ class Corpus:
         low, high = self.target.bounds or (self.labels.min(), self.labels.max())
         return np.linspace(low, high, SCORE_BINS + 1)
 
-    def _real_predictions(self, run: Run) -> Predictions:
+    def _real_predictions(self, run: Result) -> Predictions:
         """Without any condition that names a modality which the rows lack, or that repeats another."""
         predictions = Predictions(run.results, self.target)
         letters = {LETTERS[modality] for modality in self.coverage.tested}
@@ -200,7 +200,7 @@ class Corpus:
         )
         return Predictions(run.results, self.target, unreal)
 
-    def _tested(self, run: Run, predictions: Predictions) -> dict[int, list[int]]:
+    def _tested(self, run: Result, predictions: Predictions) -> dict[int, list[int]]:
         """The store's rows that each fold was tested on."""
         rows = np.array([self.row_of.get(id_, -1) for id_ in predictions.ids])[predictions.id_index]
         if (rows < 0).any() or not np.allclose(predictions.truth, self.labels[rows], rtol=LABEL_TOLERANCE):

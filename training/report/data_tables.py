@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from affectflow.records import SPLITS
-from affectflow.training.report.corpus import Corpus
+from affectflow.training.report.corpus import CorpusResults
 from affectflow.training.report.tables import Cell, Number, Table
 
 EXAMPLE_IDS = 3
@@ -18,7 +18,7 @@ EXAMPLE_IDS = 3
 FOLDERS = re.compile(r"""(?<![^\s'"(])(?:/|[A-Za-z]:\\)(?:[^\s/\\]+[/\\])+""")
 
 
-def splits(corpus: Corpus) -> Table:
+def splits(corpus: CorpusResults) -> Table:
     bins, bin_of_row = corpus.bins(), corpus.bin_of(corpus.labels)
     rows: list[list[Cell]] = []
     for fold in range(len(corpus.store.folds)):
@@ -35,7 +35,7 @@ def splits(corpus: Corpus) -> Table:
     )
 
 
-def coverage(corpus: Corpus) -> Table:
+def coverage(corpus: CorpusResults) -> Table:
     store = corpus.store
     rows: list[list[Cell]] = []
     for modality, stream in store.info.streams.items():
@@ -62,7 +62,7 @@ def coverage(corpus: Corpus) -> Table:
     return Table("coverage", f"{corpus.name}: coverage", caption, header, rows)
 
 
-def coverage_by_part(corpus: Corpus) -> Table:
+def coverage_by_part(corpus: CorpusResults) -> Table:
     present = corpus.coverage.present
     rows: list[list[Cell]] = []
     for fold in range(len(corpus.store.folds)):
@@ -75,7 +75,7 @@ def coverage_by_part(corpus: Corpus) -> Table:
     return Table("coverage-parts", f"{corpus.name}: coverage of each part", caption, header, rows)
 
 
-def problems(corpus: Corpus) -> Table:
+def problems(corpus: CorpusResults) -> Table:
     ids: dict[tuple[str, str, str], dict[str, None]] = {}
     for problem in corpus.store.problems().to_dict("records"):
         key = problem["modality"], problem["kind"], problem["reason"].partition(":")[0]
@@ -89,7 +89,7 @@ def problems(corpus: Corpus) -> Table:
     return Table("problems", f"{corpus.name}: problems", caption, header, rows)
 
 
-def suspect_transcripts(corpus: Corpus) -> Table:
+def suspect_transcripts(corpus: CorpusResults) -> Table:
     found = corpus.store.problems()
     found = found[(found["kind"] == "suspect") & found["modality"].isin(["text", "timing"])]
     reasons: dict[int, list[str]] = {}
@@ -116,7 +116,7 @@ def suspect_transcripts(corpus: Corpus) -> Table:
     )
 
 
-def recipe(corpus: Corpus) -> Table:
+def recipe(corpus: CorpusResults) -> Table:
     info = corpus.store.info
     rows: list[list[Cell]] = [
         [
@@ -141,7 +141,7 @@ def recipe(corpus: Corpus) -> Table:
     )
 
 
-def corpus_notes(corpus: Corpus) -> Table:
+def corpus_notes(corpus: CorpusResults) -> Table:
     about = corpus.store.info.corpus
     rows = [
         ["reader", about.reader],
@@ -150,7 +150,7 @@ def corpus_notes(corpus: Corpus) -> Table:
     return Table("notes", f"{corpus.name}: notes on the corpus", "From its reader.", ["Topic", "Note"], rows)
 
 
-def method_notes(corpus: Corpus) -> Table:
+def method_notes(corpus: CorpusResults) -> Table:
     rows = [[methods, topic, _without_folders(note)] for methods, topic, note in corpus.notes()]
     header = ["Methods", "Topic", "Note"]
     return Table(
@@ -158,7 +158,7 @@ def method_notes(corpus: Corpus) -> Table:
     )
 
 
-def method_settings(corpus: Corpus) -> Table:
+def method_settings(corpus: CorpusResults) -> Table:
     rows = [
         [
             run.run.method,

@@ -6,17 +6,17 @@ from matplotlib.figure import Figure
 
 from affectflow.records import MODALITIES
 from affectflow.store.tables import read_table
+from affectflow.training.evaluation.results import GENERATED_LABELS_FILE
 from affectflow.training.report.canvas import COLOURS, INK, Picture, panels
-from affectflow.training.report.corpus import Corpus, Run
+from affectflow.training.report.corpus import CorpusResults, Result
 from affectflow.training.report.matrices import count_matrices
 from affectflow.training.report.tables import Cell, Number, Table
-from affectflow.training.results import GENERATED_LABELS_FILE
 
 OPAQUE_UP_TO = 400  # points; more are drawn fainter, so that their density shows
 MOST_MOVED = 10  # rows listed
 
 
-def generated_labels(corpus: Corpus, run: Run) -> list[Picture | Table]:
+def generated_labels(corpus: CorpusResults, run: Result) -> list[Picture | Table]:
     path = run.results / GENERATED_LABELS_FILE
     if not path.is_file() or (labels := read_table(path)).empty:
         return []
@@ -44,7 +44,7 @@ def _by_modality(labels: pd.DataFrame) -> dict[str, pd.DataFrame]:
     return {name: found[name] for name in MODALITIES if name in found}
 
 
-def _class_changes(corpus: Corpus, by_modality: dict[str, pd.DataFrame]) -> Figure:
+def _class_changes(corpus: CorpusResults, by_modality: dict[str, pd.DataFrame]) -> Figure:
     classes = list(corpus.target.classes)
     matrices = [
         (
@@ -58,7 +58,7 @@ def _class_changes(corpus: Corpus, by_modality: dict[str, pd.DataFrame]) -> Figu
     return count_matrices(matrices, classes, "Corpus label", "Generated label")
 
 
-def _changed(run: Run, by_modality: dict[str, pd.DataFrame]) -> Table:
+def _changed(run: Result, by_modality: dict[str, pd.DataFrame]) -> Table:
     rows: list[list[Cell]] = [
         [
             modality,
@@ -84,7 +84,7 @@ def _scatter(by_modality: dict[str, pd.DataFrame]) -> Figure:
     return figure
 
 
-def _shifts(corpus: Corpus, run: Run, by_modality: dict[str, pd.DataFrame]) -> Table:
+def _shifts(corpus: CorpusResults, run: Result, by_modality: dict[str, pd.DataFrame]) -> Table:
     is_signed = "has0_acc2" in corpus.metrics
     rows: list[list[Cell]] = [
         [
@@ -101,7 +101,7 @@ def _shifts(corpus: Corpus, run: Run, by_modality: dict[str, pd.DataFrame]) -> T
     return Table(f"labels-{run.method}", title, "Generated less corpus label.", header, rows)
 
 
-def _most_moved(corpus: Corpus, run: Run, labels: pd.DataFrame) -> Table:
+def _most_moved(corpus: CorpusResults, run: Result, labels: pd.DataFrame) -> Table:
     means = labels.groupby(["id", "modality"], as_index=False)[["truth", "generated", "shift"]].mean()
     moved = means.sort_values("shift", key=abs, ascending=False, kind="stable").head(MOST_MOVED)
     transcripts = dict(zip(corpus.store.ids, corpus.store.column("transcript"), strict=True))

@@ -6,6 +6,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from affectflow.store.tables import read_table
+from affectflow.training.evaluation.results import HISTORY_FILE
 from affectflow.training.report.canvas import (
     COLOURS,
     INK,
@@ -16,14 +17,13 @@ from affectflow.training.report.canvas import (
     label,
     panels,
 )
-from affectflow.training.report.corpus import Run
-from affectflow.training.results import HISTORY_FILE
+from affectflow.training.report.corpus import Result
 
 TOTAL_LOSS = "train_loss"
 VALIDATION_PREFIX = "valid_"
 
 
-def training_curves(run: Run) -> Picture | None:
+def training_curves(run: Result) -> Picture | None:
     """One row of panels for each phase, since each has its own losses and criterion."""
     path = run.results / HISTORY_FILE
     if not path.is_file() or (history := read_table(path)).empty:

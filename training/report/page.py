@@ -9,7 +9,8 @@ from pathlib import Path
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from affectflow.files import atomic_path, value_digest, writing
-from affectflow.training.report.bootstrap import Difference
+from affectflow.training.evaluation.bootstrap import Difference
+from affectflow.training.evaluation.results import CAUTION
 from affectflow.training.report.canvas import Picture
 from affectflow.training.report.corpus import Standing
 from affectflow.training.report.tables import (
@@ -21,7 +22,6 @@ from affectflow.training.report.tables import (
     to_latex,
     to_markdown,
 )
-from affectflow.training.results import CAUTION
 
 OWN_FILES = {"tables": (".csv", ".md", ".tex"), "figures": (".svg", ".pdf")}
 NAME_LENGTH = 100  # characters, well inside every file system's limit

@@ -3,6 +3,7 @@
 import numpy as np
 from matplotlib.colors import Normalize
 
+from affectflow.training.evaluation.results import FIXED, scale, shown
 from affectflow.training.metrics import METRICS, Floats
 from affectflow.training.report.canvas import (
     FONT_POINTS,
@@ -13,21 +14,20 @@ from affectflow.training.report.canvas import (
     line_style,
     panels,
 )
-from affectflow.training.report.corpus import Corpus
+from affectflow.training.report.corpus import CorpusResults
 from affectflow.training.report.matrices import count_matrices, shade_cells
 from affectflow.training.report.score_tables import protocol_note, protocol_title
 from affectflow.training.report.tables import metric_title
-from affectflow.training.results import FIXED, scale, shown
 
 CELL_INCHES = (0.47, 0.24)
 
 
-def _means(corpus: Corpus, views: list[str], metric: str) -> Floats:
+def _means(corpus: CorpusResults, views: list[str], metric: str) -> Floats:
     """[methods, views], NaN where undefined."""
     return np.array([[each.mean for each in corpus.estimates(view, metric)] for view in views], float).T
 
 
-def heat_map(corpus: Corpus) -> Picture:
+def heat_map(corpus: CorpusResults) -> Picture:
     views, methods = corpus.views(FIXED), [label(method) for method in corpus.methods]
     size = CELL_INCHES[0] * len(views), CELL_INCHES[1] * len(methods)
     figure, axes = panels(
@@ -46,7 +46,7 @@ def heat_map(corpus: Corpus) -> Picture:
     return Picture.of(figure, "heat-map", f"{corpus.name}: methods by condition ({FIXED})", caption)
 
 
-def rate_curves(corpus: Corpus, protocol: str) -> Picture:
+def rate_curves(corpus: CorpusResults, protocol: str) -> Picture:
     conditions, methods = corpus.protocols[protocol], [label(method) for method in corpus.methods]
     size = 3.5, max(2.6, LEGEND_ROW_INCHES * len(methods))
     figure, axes = panels(len(corpus.key_metrics), 2, size, (0.5, 0.3, inches(methods) + 0.65, 0.6), (0.7, 0))
@@ -72,7 +72,7 @@ def rate_curves(corpus: Corpus, protocol: str) -> Picture:
     )
 
 
-def confusion_matrices(corpus: Corpus) -> Picture:
+def confusion_matrices(corpus: CorpusResults) -> Picture:
     matrices = [(run.run.method, run.confusion) for run in corpus.runs if run.confusion is not None]
     figure = count_matrices(matrices, corpus.bins(), "Truth", "Prediction")
     caption = "Per cent of each true row, in the complete condition, over all seeds and folds."

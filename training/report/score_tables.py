@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
+from affectflow.training.evaluation.bootstrap import CONFIDENCE, RESAMPLES
+from affectflow.training.evaluation.results import FIXED, Estimate, mean_name
 from affectflow.training.metrics import METRICS
-from affectflow.training.report.bootstrap import CONFIDENCE, RESAMPLES
-from affectflow.training.report.corpus import Corpus, Standing
+from affectflow.training.report.corpus import CorpusResults, Standing
 from affectflow.training.report.tables import CLOSE_MARK, Cell, Number, Table, metric_title
-from affectflow.training.results import FIXED, Estimate, mean_name
 
 PROTOCOLS = {
     FIXED: (
@@ -24,13 +24,13 @@ def protocol_title(protocol: str) -> str:
     return f"{protocol}, {PROTOCOLS[protocol][0]}"
 
 
-def protocol_note(corpus: Corpus, protocol: str) -> str:
+def protocol_note(corpus: CorpusResults, protocol: str) -> str:
     """Its definition, and how it applied to each method: P4 is milder on stored text vectors."""
     applied = [f"For {methods}: {note}" for methods, topic, note in corpus.notes() if topic == protocol]
     return " ".join([PROTOCOLS[protocol][1], *applied])
 
 
-def _spread_note(corpus: Corpus) -> str:
+def _spread_note(corpus: CorpusResults) -> str:
     seeds = sorted({len({seed for seed, _ in run.fits}) for run in corpus.runs})
     folds = len(corpus.tested)
     if seeds == [1] and folds == 1:
@@ -41,12 +41,14 @@ def _spread_note(corpus: Corpus) -> str:
     )
 
 
-def _bootstrap_note(corpus: Corpus) -> str:
+def _bootstrap_note(corpus: CorpusResults) -> str:
     bootstrap = corpus.bootstrap
     return f"paired bootstrap over {bootstrap.groups:,} {bootstrap.unit}). {bootstrap.caveat}".strip()
 
 
-def _by_method(corpus: Corpus, name: str, title: str, note: str, columns: dict[str, list[Standing]]) -> Table:
+def _by_method(
+    corpus: CorpusResults, name: str, title: str, note: str, columns: dict[str, list[Standing]]
+) -> Table:
     notes = [note, _spread_note(corpus)]
     if len(corpus.runs) > 1:
         notes.append(
@@ -57,12 +59,12 @@ def _by_method(corpus: Corpus, name: str, title: str, note: str, columns: dict[s
     return Table(name, f"{corpus.name}: {title}", " ".join(notes).strip(), ["Method", *columns], rows)
 
 
-def all_metrics(corpus: Corpus, view: str, name: str, title: str, note: str = "") -> Table:
+def all_metrics(corpus: CorpusResults, view: str, name: str, title: str, note: str = "") -> Table:
     columns = {metric_title(metric): corpus.standings(view, metric) for metric in corpus.metrics}
     return _by_method(corpus, name, title, note, columns)
 
 
-def by_condition(corpus: Corpus, protocol: str, metric: str) -> Table:
+def by_condition(corpus: CorpusResults, protocol: str, metric: str) -> Table:
     note = protocol_note(corpus, protocol)
     if protocol == FIXED:
         titles = [condition.name.upper() for condition in corpus.protocols[protocol]]
@@ -82,7 +84,7 @@ def by_condition(corpus: Corpus, protocol: str, metric: str) -> Table:
     )
 
 
-def differences(corpus: Corpus) -> Table:
+def differences(corpus: CorpusResults) -> Table:
     views = {"complete": corpus.complete} if corpus.complete else {}
     views |= {f"{protocol} mean": mean_name(protocol) for protocol in list(corpus.protocols)[:1]}
     columns = {
@@ -104,7 +106,7 @@ def differences(corpus: Corpus) -> Table:
     )
 
 
-def by_fit(corpus: Corpus, view: str) -> Table:
+def by_fit(corpus: CorpusResults, view: str) -> Table:
     rows: list[Sequence[Cell]] = [
         [
             run.run.method,
@@ -120,7 +122,7 @@ def by_fit(corpus: Corpus, view: str) -> Table:
     return Table("fits", f"{corpus.name}: each seed and fold", "In the complete condition.", header, rows)
 
 
-def confusion_counts(corpus: Corpus) -> Table:
+def confusion_counts(corpus: CorpusResults) -> Table:
     bins = corpus.bins()
     rows: list[Sequence[Cell]] = [
         [run.run.method, name, *map(Number, counts)]

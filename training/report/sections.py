@@ -3,28 +3,28 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from affectflow.training.evaluation.results import FIXED, mean_name
 from affectflow.training.report import data_tables, generated, learning, score_figures, score_tables
 from affectflow.training.report.canvas import styled
-from affectflow.training.report.corpus import Corpus, Run
+from affectflow.training.report.corpus import CorpusResults, Result
 from affectflow.training.report.page import Block, Folded, Section, write_page
 from affectflow.training.report.tables import Table
-from affectflow.training.results import FIXED, mean_name
 
 OPEN_UP_TO_ROWS = 15  # a longer table of detail starts folded
 OPEN_UP_TO_METHODS = 2  # with more, the training curves start folded
 
 
-def write_report(runs: Sequence[Run], folder: Path) -> Path:
+def write_report(runs: Sequence[Result], folder: Path) -> Path:
     """Write `index.html`, `tables/` and `figures/` into `folder`, and return the page's path."""
-    by_corpus: dict[str, list[Run]] = {}
+    by_corpus: dict[str, list[Result]] = {}
     for run in runs:
         by_corpus.setdefault(run.corpus, []).append(run)
     with styled():
-        sections = [_section(Corpus(alike)) for alike in by_corpus.values()]
+        sections = [_section(CorpusResults(alike)) for alike in by_corpus.values()]
     return write_page("affectflow report", sections, folder)
 
 
-def _section(corpus: Corpus) -> Section:
+def _section(corpus: CorpusResults) -> Section:
     tested = len({row for rows in corpus.tested.values() for row in rows})
     streams = ", ".join(f"{name} ({stream.extractor})" for name, stream in corpus.store.info.streams.items())
     lead = f"{len(corpus.store):,} rows, {tested:,} tested. Target: {corpus.target.name}. Streams: {streams}."
@@ -43,7 +43,7 @@ def _section(corpus: Corpus) -> Section:
     return Section(corpus.name, lead, corpus.cautions, parts)
 
 
-def _scores(corpus: Corpus) -> list[Block]:
+def _scores(corpus: CorpusResults) -> list[Block]:
     blocks: list[Block] = []
     if corpus.complete:
         blocks.append(
@@ -56,7 +56,7 @@ def _scores(corpus: Corpus) -> list[Block]:
     return blocks
 
 
-def _fixed(corpus: Corpus) -> list[Block]:
+def _fixed(corpus: CorpusResults) -> list[Block]:
     if FIXED not in corpus.protocols:
         return []
     names = ", ".join(condition.name.upper() for condition in corpus.protocols[FIXED][1:])
@@ -70,7 +70,7 @@ def _fixed(corpus: Corpus) -> list[Block]:
     ]
 
 
-def _rates(corpus: Corpus) -> list[Block]:
+def _rates(corpus: CorpusResults) -> list[Block]:
     blocks: list[Block] = []
     for protocol in corpus.protocols:
         if protocol != FIXED:
@@ -79,12 +79,12 @@ def _rates(corpus: Corpus) -> list[Block]:
     return blocks
 
 
-def _by_condition(corpus: Corpus, protocol: str) -> list[Table]:
+def _by_condition(corpus: CorpusResults, protocol: str) -> list[Table]:
     metrics = dict.fromkeys([*corpus.key_metrics, *corpus.metrics])
     return [score_tables.by_condition(corpus, protocol, metric) for metric in metrics]
 
 
-def _confusion(corpus: Corpus) -> list[Block]:
+def _confusion(corpus: CorpusResults) -> list[Block]:
     if not corpus.complete:
         return []
     return [
@@ -93,7 +93,7 @@ def _confusion(corpus: Corpus) -> list[Block]:
     ]
 
 
-def _training(corpus: Corpus) -> list[Block]:
+def _training(corpus: CorpusResults) -> list[Block]:
     pictures = [
         (run.run.method, picture) for run in corpus.runs if (picture := learning.training_curves(run.run))
     ]
@@ -103,7 +103,7 @@ def _training(corpus: Corpus) -> list[Block]:
     ]
 
 
-def _data(corpus: Corpus) -> list[Block]:
+def _data(corpus: CorpusResults) -> list[Block]:
     suspects = data_tables.suspect_transcripts(corpus)
     return [
         data_tables.coverage(corpus),
@@ -118,7 +118,7 @@ def _data(corpus: Corpus) -> list[Block]:
     ]
 
 
-def _recipe(corpus: Corpus) -> list[Block]:
+def _recipe(corpus: CorpusResults) -> list[Block]:
     tables = [data_tables.recipe(corpus), data_tables.corpus_notes(corpus), data_tables.method_notes(corpus)]
     return [
         *(table for table in tables if table.rows),

@@ -6,10 +6,10 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from affectflow.training.evaluation.bootstrap import Difference
+from affectflow.training.evaluation.results import scale
 from affectflow.training.metrics import METRICS
-from affectflow.training.report.bootstrap import Difference
 from affectflow.training.report.corpus import Standing
-from affectflow.training.results import scale
 
 CLOSE_MARK = "†"
 FORMULA_STARTS = tuple("=+-@＝＋－＠")

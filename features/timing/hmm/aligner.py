@@ -10,7 +10,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from affectflow.features.pooling import Times
+from affectflow.features.pooling.windows import Times
 from affectflow.features.timing.aligner import Aligner, Alignment
 from affectflow.features.timing.hmm.graph import NO_WORD, SILENCE, Graph
 from affectflow.features.timing.hmm.model import STATES, AcousticModel, Floats, read_dictionary

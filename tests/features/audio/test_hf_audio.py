@@ -7,8 +7,8 @@ from affectflow.errors import AffectflowError
 from affectflow.features.audio.hf_audio import HfAudio
 from affectflow.features.audio.waveform_model import WaveformModel
 from affectflow.features.media.audio import read_audio
-from affectflow.hub import fetch
 from affectflow.pipeline.demo import CORPUS
+from affectflow.pretrained.hub import fetch
 from affectflow.records import Clip, Media
 from tests.builders.sound import RATE, noise, sound_clip
 

@@ -3,10 +3,10 @@ import pytest
 
 from affectflow.errors import ClipError, MediaError
 from affectflow.features.api import run_here
-from affectflow.features.pooling import pool
+from affectflow.features.pooling.windows import pool
 from affectflow.features.published.extractors import PublishedAudio
 from affectflow.features.timing.chain import TimingOptions, time_words
-from affectflow.pipeline.clips import as_clip
+from affectflow.pipeline.stages.clips import as_clip
 from affectflow.records import Clip, Media
 from tests.builders.corpora import load
 from tests.builders.corpora_features import (

@@ -5,7 +5,7 @@ import pytest
 from ruamel.yaml import YAML
 
 from affectflow.errors import AffectflowError, MediaError
-from affectflow.pipeline.scaffold.params import first_params
+from affectflow.pipeline.commands.init.params import first_params
 from affectflow.words import split_words
 from tests.builders.corpora import load, make_reader
 from tests.builders.corpora_features import mag_bert_content, mult_content, published, write_pickle

@@ -9,9 +9,9 @@ from affectflow.errors import AffectflowError
 from affectflow.features import extract
 from affectflow.features.api import loaded
 from affectflow.features.text.hf_text import HfText
-from affectflow.hub import fetch
+from affectflow.pretrained.hub import fetch
+from affectflow.pretrained.wordpieces import NO_WORD, WordPieces
 from affectflow.records import Clip
-from affectflow.wordpieces import NO_WORD, WordPieces
 from affectflow.words import split_words
 from tests.builders.store import write_text_model
 

@@ -6,8 +6,8 @@ import transformers
 from affectflow.errors import AffectflowError
 from affectflow.features.vision.hf_vision import HfVision
 from affectflow.features.vision.image_model import ImageModel
-from affectflow.hub import fetch
 from affectflow.pipeline.demo.face import draw_face
+from affectflow.pretrained.hub import fetch
 from tests.builders.video import clip_of
 
 TINY = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 16}

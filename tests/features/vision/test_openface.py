@@ -13,10 +13,10 @@ from affectflow.features.vision.face.weights import find_weights
 from affectflow.features.vision.openface import OpenFace
 from affectflow.features.vision.openface_program import LOG, run_program
 from affectflow.features.vision.openface_table import read_table
+from affectflow.pipeline.commands.predict import _extractor
 from affectflow.pipeline.demo.face import draw_face
 from affectflow.pipeline.execution.job import Job
-from affectflow.pipeline.predict import _extractor
-from affectflow.store.info import CorpusInfo, StoreInfo
+from affectflow.store.recipe import CorpusInfo, Recipe
 from affectflow.training.predict import _check_features
 from tests.builders.openface import HELD, row, stand_in, write_table
 from tests.builders.store import SCORE
@@ -64,7 +64,7 @@ def test_an_expression_held_through_a_clip_is_not_taken_for_neutral(tmp_path, la
 
 def test_a_model_keeps_the_calibration_that_its_features_were_made_with(tmp_path):
     def recipe(stream):
-        return StoreInfo(
+        return Recipe(
             corpus=CorpusInfo(reader="table", target=SCORE), streams={"vision": stream}, grid_step=1
         )
 
@@ -73,7 +73,7 @@ def test_a_model_keeps_the_calibration_that_its_features_were_made_with(tmp_path
     new = recipe(now.stream_info(()))
     card = new.model_dump(mode="json")
     del card["streams"]["vision"]["options"]["au_static"]
-    old = StoreInfo.model_validate(card)
+    old = Recipe.model_validate(card)
     for trained, static in ((new, True), (old, False)):
         assert OpenFace.Options(**_extractor(trained.streams["vision"])[1]).au_static is static
     with pytest.raises(AffectflowError, match="au_static: True, but the model's with au_static: False"):

@@ -6,9 +6,9 @@ import pytest
 
 from affectflow.errors import AffectflowError
 from affectflow.files import file_digest
-from affectflow.pipeline import digests
-from affectflow.pipeline.corpora import video_splits
 from affectflow.pipeline.corpora.copies import find_copies
+from affectflow.pipeline.corpora.readers import video_splits
+from affectflow.pipeline.workspace import digests
 from affectflow.records import WHOLE_FRAME, Media, Utterance
 from affectflow.store.manifest import read_manifest
 from tests.builders import corpora

@@ -5,7 +5,7 @@ import pytest
 from sklearn.metrics import f1_score
 
 from affectflow import open_store
-from affectflow.pipeline.export import export_pickle
+from affectflow.pipeline.commands.export.mmsa import export_pickle
 from affectflow.records import MODALITIES
 from affectflow.store.tables import read_table
 from tests.builders import corpora

@@ -10,7 +10,7 @@ from affectflow.errors import AffectflowError
 from affectflow.files import file_digest
 from affectflow.pipeline.execution.cache import RowCache, write_batch
 from affectflow.pipeline.execution.job import Job
-from affectflow.pipeline.execution.rows import Rows, extract_rows
+from affectflow.pipeline.execution.rows import Extracted, extract_rows
 from affectflow.records import Clip, Column, Frames, Media
 from tests.builders.toy import add_clip, visits
 
@@ -190,6 +190,6 @@ def test_two_feature_files_keep_their_own_columns_in_one_cache(tmp_path):
     batch("b", 3)
     for _ in ("as written", "after pruning"):
         cache = RowCache(tmp_path)
-        found = {key: [row.names for row in Rows(cache, [key, "absent"], {})] for key in "ab"}
+        found = {key: [row.names for row in Extracted(cache, [key, "absent"], {})] for key in "ab"}
         assert found == {"a": [("a0", "a1")] * 2, "b": [("b0", "b1", "b2")] * 2}
         cache.keep_only({"a", "b", "absent"})

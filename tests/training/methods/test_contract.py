@@ -11,10 +11,10 @@ from safetensors.torch import load_file
 from affectflow.errors import AffectflowError
 from affectflow.records import MODALITIES
 from affectflow.training.batch import Batch
-from affectflow.training.evaluate import run_subsets
+from affectflow.training.evaluation.passes import run_subsets
 from affectflow.training.method import Teacher
+from affectflow.training.methods.registry import METHODS
 from affectflow.training.predict import predict
-from affectflow.training.registry import METHODS
 from tests.builders.methods import Untrained, small
 from tests.builders.store import CLASSES, SCORE, make_rows, train_into, write_store
 

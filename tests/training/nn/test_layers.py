@@ -8,17 +8,17 @@ import torch
 from torch import nn
 
 from affectflow import device
-from affectflow.hub import fetch
+from affectflow.pretrained.hub import fetch
+from affectflow.pretrained.wordpieces import WordPieces
 from affectflow.training.batch import Batch, Stream
+from affectflow.training.data.tokens import TokenTable
+from affectflow.training.fitting.precision import reduced_precision
 from affectflow.training.nn import attention, dropout
 from affectflow.training.nn.attention import Transformer
 from affectflow.training.nn.dropout import bulk_dropout
 from affectflow.training.nn.encoders import Bidirectional, Recurrent, TextCnn
 from affectflow.training.nn.text_model import TextModel
-from affectflow.training.precision import reduced_precision
 from affectflow.training.spec import TextSource
-from affectflow.training.tokens import TokenTable
-from affectflow.wordpieces import WordPieces
 from tests.builders.methods import inputs_of, random_stream
 from tests.builders.store import write_text_model
 

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from affectflow.errors import ClipError
 from affectflow.features.audio.covarep.analysis import analyse
 from affectflow.features.audio.covarep.extractor import Covarep
-from affectflow.features.pooling import pool
+from affectflow.features.pooling.windows import pool
 from affectflow.records import Clip
 from tests.builders.sound import RATE, noise, placed, tone
 from tests.builders.voice import column, covarep_of, vowel

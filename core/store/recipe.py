@@ -1,0 +1,66 @@
+"""What a store says about itself. A trained model keeps this as its feature recipe."""
+
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, ValidationInfo, field_validator
+
+from affectflow.records import Column, FaceChoice, Modality, Target
+
+
+class _Info(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+
+class StreamRecipe(_Info):
+    """How one modality was extracted."""
+
+    extractor: str
+    """Its key in `params.yaml`, and the name of its file under `features/`."""
+    kind: str
+    options: dict[str, Any] = {}
+    backend: dict[str, str] = {}
+    """Library versions; also `model` and `revision` where it runs a pretrained model."""
+    columns: tuple[Column, ...]
+
+    @field_validator("options")
+    @classmethod
+    def _with_implied_options(cls, options: dict[str, Any], fields: ValidationInfo) -> dict[str, Any]:
+        """A recipe that is silent on `au_static` ran OpenFace without it, which is not our default."""
+        ran_openface = fields.data.get("kind") == "openface" and options.get("csv_dir") is None
+        return {"au_static": False, **options} if ran_openface else options
+
+    @property
+    def frame_names(self) -> tuple[str, ...]:
+        return tuple(column.name for column in self.columns)
+
+    @property
+    def has_voicing(self) -> bool:
+        return any(column.pooling == "voiced" for column in self.columns)
+
+    @property
+    def pooled_names(self) -> tuple[str, ...]:
+        """The columns per word or grid step."""
+        return (*self.frame_names, "voiced_share") if self.has_voicing else self.frame_names
+
+
+class CorpusInfo(_Info):
+    """What the reader found."""
+
+    reader: str
+    target: Target
+    known_as: str | None = None
+    """The corpus that a set of feature files was recognised as, such as `mosei`. Defaults follow it."""
+    precut: bool = False
+    """The features came already cut into words, so their times are no clock and there is no grid."""
+    notes: dict[str, str] = {}
+    """The layout, the label mapping, how the folds were made, and the like."""
+
+
+class Recipe(_Info):
+    corpus: CorpusInfo
+    streams: dict[Modality, StreamRecipe]
+    """The modalities that the store has, in the order text, audio, vision."""
+    timing: dict[str, Any] = {}
+    face: FaceChoice = "largest"
+    grid_step: float | None
+    """Seconds per step of the text-free grid. None where the features came already cut into words."""

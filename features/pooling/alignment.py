@@ -1,0 +1,59 @@
+"""One row of the aligned store, from an utterance's word times and frames."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from affectflow.features.pooling.windows import grid, pool
+from affectflow.features.timing.chain import as_words
+from affectflow.records import Frames, Modality, Problem, Split, Utterance
+from affectflow.store.aligned import AlignedRow, Steps
+from affectflow.store.recipe import Recipe
+from affectflow.words import split_words
+
+
+def at_word_times(text: Frames, timing: Frames) -> Frames:
+    """A text extractor's frames, one per word, with the words' times."""
+    return replace(text, start=timing.start, end=timing.end) if len(text.values) else text
+
+
+def align_row(
+    info: Recipe,
+    utterance: Utterance,
+    split: Split | None,
+    timing: Frames,
+    streams: Mapping[Modality, Frames],
+) -> tuple[AlignedRow, list[Problem]]:
+    """The row, and all that is wrong with it."""
+    problems = [*utterance.problems, *timing.problems]
+    # The grid's extent comes from the streams alone, so that it says nothing of the words.
+    ends = [frames.end[-1] for modality, frames in streams.items() if modality != "text" and len(frames.end)]
+    steps = grid(max(ends, default=0.0))
+    by_word: dict[Modality, Steps] = {}
+    by_grid: dict[Modality, Steps] = {}
+    for modality, frames in streams.items():
+        problems += frames.problems
+        stream = info.streams[modality]
+        if modality == "text" and len(frames.values) == len(timing.values):
+            by_word[modality] = Steps(frames.values, frames.valid)
+            continue
+        by_word[modality] = pool(frames, stream.columns, timing.start, timing.end)
+        if modality != "text" and info.grid_step is not None:
+            by_grid[modality] = pool(frames, stream.columns, *steps)
+        elif frames.valid.any() and not len(timing.start):
+            problems.append(Problem(modality, "absent", "no words and no grid to pool the frames into"))
+        if frames.valid.any() and (lacking := int((~by_word[modality].valid).sum())):
+            reason = f"words with no valid frame: {lacking} of {len(timing.start)}"
+            problems.append(Problem(modality, "absent", reason))
+        if stream.has_voicing and frames.valid.any() and (frames.voiced is None or not frames.voiced.any()):
+            problems.append(Problem(modality, "suspect", "no voiced frame, so the voiced columns are zero"))
+    row = AlignedRow(
+        utterance,
+        split,
+        timing.info["duration"],
+        as_words(split_words(utterance.text), timing),
+        timing.info["aligner"],
+        timing.info["fit"],
+        by_word,
+        by_grid,
+    )
+    return row, list(dict.fromkeys(problems))

@@ -1,0 +1,87 @@
+"""`affectflow check`: all that can be known before extraction, and after it the suspect transcripts."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from affectflow.errors import AffectflowError
+from affectflow.features.speech.recogniser import Whisper
+from affectflow.features.timing.aligner import POOR_FIT
+from affectflow.pipeline.corpora.inventory import take_inventory
+from affectflow.pipeline.execution.console import say
+from affectflow.pipeline.execution.job import Job
+from affectflow.pipeline.stages.clips import refuse_long_texts
+from affectflow.pipeline.stages.missing import MissingRows
+from affectflow.pipeline.workspace.digests import Digests
+from affectflow.pipeline.workspace.fingerprints import validate_extractors
+from affectflow.pipeline.workspace.kept_splits import KeptSplits
+from affectflow.pipeline.workspace.learnable import refuse_unlearnable
+from affectflow.pipeline.workspace.methods import check_method
+from affectflow.pipeline.workspace.params import Params
+from affectflow.pipeline.workspace.paths import Workspace
+from affectflow.records import Utterance
+from affectflow.store.frames import read_frames
+
+SUSPECTS_SHOWN = 50
+
+
+def check_workspace(workspace: Workspace) -> None:
+    """Goes on past a fault, so that one call shows them all."""
+    params = workspace.params
+    checks: list[Callable[[], None]] = [partial(_corpus, workspace, name) for name in params.corpora]
+    checks.append(partial(validate_extractors, workspace))
+    checks += [partial(_backend, workspace, modality, name) for modality, name in params.used.items()]
+    faults = []
+    for check in checks:
+        try:
+            check()
+        except AffectflowError as error:
+            faults.append(str(error))
+    if faults:
+        raise AffectflowError("\n".join(dict.fromkeys(faults)))
+    say("Ready to run.")
+
+
+def _corpus(workspace: Workspace, name: str) -> None:
+    kept = KeptSplits(workspace, name, Digests(workspace, name))
+    corpus = workspace.reader(name).load(kept.settle)
+    say(f"Corpus {name}")
+    for line in [*take_inventory(corpus), *kept.account, *_suspects(workspace, name)]:
+        say(f"  {line}")
+    refuse_long_texts(corpus.utterances)
+    MissingRows(workspace.params, name, corpus.utterances, corpus.folds)
+    refuse_unlearnable(workspace.params, corpus)
+    for method in workspace.params.methods:
+        check_method(workspace.params, method, corpus.info.target)
+    _speech_models(workspace.params, name, corpus.utterances)
+
+
+def _speech_models(params: Params, corpus: str, rows: Sequence[Utterance]) -> None:
+    """A run fetches these only on meeting a clip that needs them, maybe on a node with no network."""
+    heard = [row for row in rows if row.audio and not row.audio.entry]
+    recogniser = params.recogniser(corpus)
+    if recogniser and not all(row.text for row in heard):
+        Job.of(Whisper, recogniser)
+    if any((row.text or recogniser) and not row.word_times for row in heard):
+        for aligner, options in params.timing.chain():
+            Job.of(aligner, options)
+
+
+def _suspects(workspace: Workspace, corpus: str) -> list[str]:
+    timing = workspace.store(corpus).timing
+    if not timing.exists():
+        return []
+    suspects = sorted(
+        (frames.info["fit"], id_, problem.reason.removeprefix(f"{POOR_FIT}: "))
+        for id_, frames in read_frames(timing)
+        for problem in frames.problems
+        if problem.reason.startswith(POOR_FIT)
+    )
+    lines = [f"Transcripts that do not fit their audio, worst first: {len(suspects)}"]
+    lines += [f"  {id_}  {reason}" for _, id_, reason in suspects[:SUSPECTS_SHOWN]]
+    return lines + ["  The rest are in problems.parquet."] * (len(suspects) > SUSPECTS_SHOWN)
+
+
+def _backend(workspace: Workspace, modality: str, name: str) -> None:
+    backend = workspace.job(name).backend
+    versions = ", ".join(f"{key} {value}" for key, value in backend.items() if key != "source")
+    say(f"Stream {modality}: {name}{f' ({versions})' if versions else ''}")

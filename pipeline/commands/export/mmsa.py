@@ -1,0 +1,182 @@
+"""Writing a store as a pickle that MMSA trains on."""
+
+import pickle
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from affectflow.errors import AffectflowError
+from affectflow.features.published.layouts import ID_SEPARATOR
+from affectflow.features.published.pickles import ABOUT, TOKENIZER
+from affectflow.files import atomic_path
+from affectflow.pipeline.commands.export.steps import PieceSteps, feature_arrays, token_arrays, tokenise
+from affectflow.pipeline.corpora.readers.pickle_labels import SINGLE_MODALITY_LABELS
+from affectflow.pipeline.corpora.sentiment import POLARITIES, SCALE, polarity
+from affectflow.records import MODALITIES, SPLITS
+from affectflow.store.store import Store
+
+BERT_MAX_TOKENS = 512
+SPECIAL_TOKENS = 2  # [CLS] and [SEP]
+IDS_SHOWN = 10
+MAX_BYTES = 16e9
+
+
+class _PortablePickler(pickle.Pickler):
+    """NumPy 2 pickles name modules that NumPy 1, which MMSA's users often have, lacks."""
+
+    def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, np.ndarray):
+            return np.ndarray, (value.shape, value.dtype.str, pickle.PickleBuffer(value.data))
+        return NotImplemented
+
+
+def export_pickle(
+    store: Store, out: Path, fold: int = 0, max_tokens: int = BERT_MAX_TOKENS, overwrite: bool = False
+) -> list[str]:
+    """Write one fold in MMSA's aligned form, and return notes for the user.
+
+    A step is a BERT token and holds its word's features. Rows are padded to the longest.
+    """
+    if not SPECIAL_TOKENS < max_tokens <= BERT_MAX_TOKENS:
+        raise AffectflowError(f"A row can have 3 to {BERT_MAX_TOKENS} tokens, not {max_tokens}.")
+    if out.is_dir():
+        raise AffectflowError(f"{out} is a folder. Name the pickle to write.")
+    parts = [store.rows(split, fold).tolist() for split in SPLITS]
+    if out.exists() and not overwrite:
+        raise AffectflowError(f"{out} exists. Name another file, or add --overwrite to replace it.")
+    every_row = tokenise(store, max_tokens)
+    tokens = {row: every_row[row] for rows in parts for row in rows}
+    length = max(len(row.ids) for row in tokens.values())
+    width = sum(len(store.names(modality)) for modality in store.info.streams)
+    if (size := len(tokens) * length * width * np.float32().nbytes) > MAX_BYTES:
+        raise AffectflowError(
+            f"Padded to {length} tokens, the pickle would take {size / 1e9:.0f} GB, and MMSA reads it whole. "
+            f"The limit is {MAX_BYTES / 1e9:.0f} GB: give --max-tokens {int(length * MAX_BYTES / size)}."
+        )
+    content = [_annotations(store, rows) | token_arrays([tokens[r] for r in rows], length) for rows in parts]
+    for modality in MODALITIES:
+        for part, arrays in zip(content, feature_arrays(store, modality, parts, tokens, length), strict=True):
+            part.update(arrays)
+    with atomic_path(out) as partial, partial.open("wb") as file:
+        _PortablePickler(file, protocol=5).dump(dict(zip(SPLITS, content, strict=True)))
+    sizes = ", ".join(f"{len(rows):,} {split}" for split, rows in zip(SPLITS, parts, strict=True))
+    return [
+        f"Rows: {sizes}, in {out.stat().st_size / 1e6:,.0f} MB.",
+        f"Rows are padded to {length} tokens of {TOKENIZER}, and the padding holds the row's mean.",
+        *_row_notes(store, fold, tokens, max_tokens),
+        *_label_notes(store),
+        "MMSA has no masks: it reads a step that is not valid, such as one with no face, as zeros.",
+        f"MMSA's Self-MM needs the number of training rows: config={{'train_samples': {len(parts[0])}}}.",
+    ]
+
+
+def _annotations(store: Store, rows: Sequence[int]) -> dict[str, Any]:
+    def column(name: str) -> list[Any]:
+        values = store.column(name)
+        return [values[row] for row in rows]
+
+    target, ids, labels = store.info.corpus.target, column("id"), column("label")
+    scores, classes = labels, None
+    if target.classes:
+        classes = [target.classes.index(label) for label in labels]
+        # MMSA's metrics go by the sign of these.
+        if _has_signed_scores(store):
+            scores = column("score")
+        elif "score" in store.columns:
+            scores = [2 * index / (len(target.classes) - 1) - 1 for index in classes]
+        else:
+            scores = classes
+    elif (neutral := _neutral_score(store)) is not None:
+        classes = [polarity(label - neutral) for label in labels]
+    part = {
+        "id": list(map(_mmsa_id, ids, column("recording"))),
+        "raw_text": column("transcript") if "text" in store.info.streams else [""] * len(rows),
+        "regression_labels": np.array(scores, np.float64),
+        **{
+            f"regression_labels_{letter}": np.array(column(name), np.float64)
+            for name, letter in SINGLE_MODALITY_LABELS.items()
+            if name in store.columns
+        },
+        # MMSA ignores the rest. With it, reading the pickle back gives the store's own rows.
+        "utterance_id": ids,
+        "speaker": column("speaker"),
+        "recording": column("recording"),
+        ABOUT: {
+            "target": asdict(target),
+            "names": {modality: list(store.names(modality)) for modality in store.info.streams},
+            "absent": [modality for modality in MODALITIES if modality not in store.info.streams],
+        },
+    }
+    if classes is not None:
+        part["classification_labels"] = np.array(classes, np.int64)
+        part["annotations"] = labels if target.classes else [POLARITIES[index].title() for index in classes]
+    return part
+
+
+def _has_signed_scores(store: Store) -> bool:
+    """Whether the classes were made from scores that are neutral at zero, unlike ratings of 1 to 5."""
+    return "score" in store.columns and min(store.column("score")) < 0
+
+
+def _neutral_score(store: Store) -> float | None:
+    """Zero on a scale that reaches both sides of it, and else the middle of the scale, if that is stated."""
+    bounds, labels = store.info.corpus.target.bounds, store.column("label")
+    low, high = bounds or (min(labels), max(labels))
+    return 0.0 if low < 0 < high else (low + high) / 2 if bounds else None
+
+
+def _mmsa_id(id_: str, recording: str | None) -> str:
+    if recording and id_.startswith(f"{recording}_"):
+        return f"{recording}{ID_SEPARATOR}{id_[len(recording) + 1 :]}"
+    return f"{id_}{ID_SEPARATOR}0"
+
+
+def _row_notes(store: Store, fold: int, tokens: Mapping[int, PieceSteps], max_tokens: int) -> list[str]:
+    words, has_text = store.column("words"), "text" in store.info.streams
+    groups = {
+        f"cut to {max_tokens} tokens": [row for row in tokens if tokens[row].cut],
+        "with no words, written as [UNK] tokens over the time grid": [
+            row for row in tokens if has_text and not words[row]
+        ],
+        f"left out, being in no part of fold {fold}": [row for row in range(len(store)) if row not in tokens],
+    }
+    notes = []
+    for what, rows in groups.items():
+        if rows:
+            shown = ", ".join(store.ids[row] for row in rows[:IDS_SHOWN])
+            notes.append(f"Rows {what}: {len(rows):,} ({shown}{', ...' if len(rows) > IDS_SHOWN else ''}).")
+    if len(store.folds) > 1:
+        notes.append(f"This is fold {fold}; the store has folds 0 to {len(store.folds) - 1}.")
+    if absent := [modality for modality in MODALITIES if modality not in store.info.streams]:
+        notes.append(f"The store has no {' or '.join(absent)}, which is written as one column of zeros.")
+    if not has_text:
+        step = (
+            "step of the time grid" if store.info.grid_step else "word, as the features came cut into words"
+        )
+        notes.append(f"No transcript is written: a row has one [UNK] token for each {step}.")
+    return notes
+
+
+def _label_notes(store: Store) -> list[str]:
+    target = store.info.corpus.target
+    if target.classes:
+        numbering = ", ".join(f"{index} {name}" for index, name in enumerate(target.classes))
+        read = "MMSA treats the numbers as scores"
+        if _has_signed_scores(store):
+            read = "MMSA reads the scores that they were made from"
+        elif "score" in store.columns:
+            read = "MMSA goes by sign, so it reads them as scores from -1 to 1"
+        return [f"Classes are numbered ({numbering}). {read}."]
+    if target.convention == "sims":
+        return ["The labels are CH-SIMS's: run MMSA with the dataset name 'sims'."]
+    if target.bounds == SCALE:
+        return []
+    notes = ["MMSA's accuracies and F1 assume scores from -3 to 3. On another scale, use only MAE and Corr."]
+    if (neutral := _neutral_score(store)) is None:
+        notes.append("No row is called negative or positive, since the corpus has no `bounds`.")
+    elif neutral:
+        notes.append(f"A score of {neutral:g}, the middle of the scale, is called neutral.")
+    return notes

@@ -1,0 +1,1 @@
+"""What readers share for reading folders, tables and transcripts."""

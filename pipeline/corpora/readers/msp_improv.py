@@ -1,0 +1,117 @@
+"""MSP-IMPROV: six pairs of actors improvising around target sentences (Busso and others, 2017).
+
+It is released under an agreement with the MSP laboratory of the University of Texas at Dallas.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from affectflow.errors import AffectflowError
+from affectflow.pipeline.corpora.parsing.sheet import read_lines
+from affectflow.pipeline.corpora.parsing.spelling import without_events
+from affectflow.pipeline.corpora.parsing.tree import AUDIO_SUFFIXES, VIDEO_SUFFIXES, Shelf, seconds
+from affectflow.pipeline.corpora.reader import Counts, Listing
+from affectflow.pipeline.corpora.readers.pairs import FOUR_EMOTIONS, PairedReader, left_out
+from affectflow.records import Target, Utterance
+
+# The scene's letter is the emotion that was asked for. Raters heard it in only half of the clips.
+NAME = re.compile(r"MSP-IMPROV-(?P<scene>S\d+[A-Z])-(?P<actor>[FM]\d+)-(?P<kind>[PRST])-\w+")
+DIMENSION = re.compile(r"\b([AVDN]):\s*(\d+\.?\d*)")
+DIMENSIONS = {"A": "activation", "V": "valence", "D": "dominance", "N": "naturalness"}
+CLASSES = dict(zip("AHNS", FOUR_EMOTIONS, strict=True))
+MMIN_KIND = "S"  # improvised turns other than the target sentence
+MMIN_MIN_SECONDS = 1.0
+COUNTS = {
+    "all": Counts(7787, classes={"angry": 792, "happy": 2640, "neutral": 3470, "sad": 885}),  # HiCMAE's lists
+    "mmin": Counts(3819, classes={"angry": 460, "happy": 999, "neutral": 1733, "sad": 627}),
+}
+
+
+@dataclass(frozen=True, order=True)
+class Turn:
+    name: str
+    scene: str
+    actor: str
+    kind: str
+    code: str
+    dimensions: tuple[tuple[str, float], ...]
+
+
+class MspImprov(PairedReader):
+    expects = "the MSP-IMPROV folder, which holds Evalution.txt (or Evaluation.txt) and the sessions' clips"
+    sessions = 6
+
+    class Options(PairedReader.Options):
+        target: Literal["four_class"] = "four_class"
+        subset: Literal["all", "mmin"] = "all"
+        """`mmin` keeps the improvised turns of a second or more that are not the target sentence."""
+
+    @staticmethod
+    def session(speaker: str) -> str:
+        return speaker[1:]
+
+    def read(self) -> Listing:
+        path = self.tree.named("Evalution.txt", "Evaluation.txt")
+        if not path:
+            raise self.wrong_root("Evalution.txt or Evaluation.txt")
+        videos, sounds = Shelf(self.tree, VIDEO_SUFFIXES, _name), Shelf(self.tree, AUDIO_SUFFIXES, _name)
+        transcripts = self._transcripts()
+        rows = []
+        omitted: Counter[str] = Counter()
+        for turn in sorted(set(self._turns(path))):
+            video = videos.media(turn.name)
+            audio = sounds.media(turn.name) or video
+            if turn.code not in CLASSES:
+                omitted[f"rated {turn.code}"] += 1
+            elif self.options.subset == "mmin" and turn.kind != MMIN_KIND:
+                omitted[f"of kind {turn.kind}"] += 1
+            elif self.options.subset == "mmin" and (seconds(audio) or MMIN_MIN_SECONDS) < MMIN_MIN_SECONDS:
+                omitted["under a second"] += 1
+            else:
+                file = transcripts.get(turn.name)
+                original = " ".join(read_lines(file, self.options.encoding)).strip() if file else ""
+                rows.append(
+                    Utterance(
+                        turn.name,
+                        CLASSES[turn.code],
+                        without_events(original),
+                        original,
+                        speaker=turn.actor,
+                        recording=f"session{self.session(turn.actor)}_{turn.scene}",
+                        audio=audio,
+                        video=video,
+                        extras=dict(turn.dimensions),
+                    )
+                )
+        notes = {
+            "layout": f"clips found by name, with labels from {self.tree.relative(path)}",
+            "labels": "the raters' consensus, not the emotion in the file's name",
+            "turns left out": left_out(omitted),
+        }
+        target, unmatched = Target("emotion", FOUR_EMOTIONS), videos.unmatched() + sounds.unmatched()
+        return Listing(target, rows, self.standard_folds(rows), notes, COUNTS[self.options.subset], unmatched)
+
+    def _transcripts(self) -> dict[str, Path]:
+        """Other archives have text files of the same names: alignments are none, and transcriptions win."""
+        files = {self.tree.relative(path).lower(): path for path in self.tree.with_suffix(".txt")}
+        places = sorted(files, key=lambda place: "transcri" in place)
+        return {_name(files[p]): files[p] for p in places if "transcri" in p or "align" not in p}
+
+    def _turns(self, path: Path) -> Iterator[Turn]:
+        for number, line in enumerate(read_lines(path, self.options.encoding), 1):
+            file, code, rest = (field.strip() for field in f"{line};;".split(";", 2))
+            if not file.upper().startswith(("UTD-IMPROV", "MSP-IMPROV")):
+                continue
+            found = NAME.fullmatch(_name(Path(file)))
+            if not found or code not in (*CLASSES, "O", "X"):
+                raise AffectflowError(f"{path}, row {number}: this is not a clip's name and its consensus.")
+            dimensions = tuple((DIMENSIONS[key], float(value)) for key, value in DIMENSION.findall(rest))
+            yield Turn(found[0], found["scene"], found["actor"], found["kind"], code, dimensions)
+
+
+def _name(path: Path) -> str:
+    return path.stem.upper().replace("UTD-IMPROV", "MSP-IMPROV")

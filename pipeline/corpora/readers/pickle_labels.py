@@ -1,0 +1,59 @@
+"""What a pickle's labels mean. The files do not say, so a standard corpus is told by its sizes and labels."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from affectflow.pipeline.corpora.reader import Counts, Listing
+from affectflow.pipeline.corpora.readers.cmu import MOSEI_COUNTS, MOSI_COUNTS
+from affectflow.pipeline.corpora.sentiment import POLARITIES, SCALE, SENTIMENT
+from affectflow.records import Split, Target, Utterance
+from affectflow.training.metrics import SIMS_EDGES, sims_classes
+
+SINGLE_MODALITY_LABELS = {"text_label": "T", "audio_label": "A", "vision_label": "V"}  # CH-SIMS has these
+SIMS_SENTIMENT = Target("sentiment", bounds=(-1.0, 1.0), convention="sims")
+SIMS_COUNTS = Counts(2281, {"train": 1368, "valid": 456, "test": 457})
+SIMS_CLASSES = {"binary": ("non_positive", "positive"), "three_class": POLARITIES}
+NEAR_SHARE = 0.05  # each copy of a corpus has lost a few rows of its own
+
+
+def recognised(rows: Sequence[Utterance], fold: Mapping[str, Split]) -> tuple[Target | None, Counts | None]:
+    """The target and the usual sizes of the standard corpus that these rows are, as far as they show it."""
+    sizes, labels = Counter(fold.values()), np.array([row.label for row in rows], float)
+
+    def has_sizes(usual: Counts) -> bool:
+        return all(abs(sizes[part] - size) <= NEAR_SHARE * size for part, size in usual.parts.items())
+
+    if (labels.min().round(), labels.max().round()) == SCALE and abs(labels).max() <= SCALE[1]:
+        usual = next(filter(has_sizes, (MOSI_COUNTS, MOSEI_COUNTS)), None)
+        return SENTIMENT if usual else None, usual
+    # Other corpora's files fill the labels per modality with NaN or zeros.
+    by_modality = all(row.extras for row in rows) and any(any(row.extras.values()) for row in rows)
+    is_sims = labels.min() < 0 and abs(labels).max() <= 1 and (by_modality or has_sizes(SIMS_COUNTS))
+    return SIMS_SENTIMENT if is_sims else None, None
+
+
+def exported(about: Mapping[str, Any], rows: int) -> tuple[Target, Counts | None]:
+    """The same for our own export, which states its target and may hold any fold."""
+    stated = about["target"]
+    target = Target(stated["name"], tuple(stated["classes"]), stated["bounds"] and tuple(stated["bounds"]))
+    # An export that states no convention has this name and scale only if it is of CH-SIMS.
+    implied = "sims" if replace(target, convention="sims") == SIMS_SENTIMENT else target.convention
+    near = (c for c in (MOSI_COUNTS, MOSEI_COUNTS) if abs(rows - c.rows) <= NEAR_SHARE * c.rows)
+    return replace(target, convention=stated.get("convention", implied)), next(near, None)
+
+
+def with_sims_classes(listing: Listing, target: str) -> Listing:
+    """CH-SIMS's scores as the classes of its Acc-2 or Acc-3. The score stays as a column."""
+    names = SIMS_CLASSES[target]
+    scores = np.array([row.label for row in listing.utterances], float)
+    rows = [
+        replace(row, label=names[index], extras={**row.extras, "score": float(row.label)})
+        for row, index in zip(listing.utterances, sims_classes(scores, len(names)), strict=True)
+    ]
+    limits = [f"{name} up to {edge:g}" for name, edge in zip(names, SIMS_EDGES[len(names)], strict=False)]
+    notes = {**listing.notes, "labels": f"scores are {', '.join(limits)}, and {names[-1]} above"}
+    return replace(listing, target=Target("sentiment", names), utterances=rows, notes=notes)

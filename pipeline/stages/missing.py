@@ -1,0 +1,109 @@
+"""`max_missing`: stopping a run in which too many rows, of a corpus or of one part, lack their input."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from affectflow.errors import MEDIA_ABSENT, AffectflowError
+from affectflow.features.attempt import is_missing
+from affectflow.pipeline.workspace.params import Params
+from affectflow.records import SPLITS, Modality, Problem, Utterance
+from affectflow.store.tables import Fold
+
+MOST = 0.5  # of a part's rows
+
+
+@dataclass(frozen=True)
+class _Part:
+    name: str
+    positions: frozenset[int]
+
+    def exceeds(self, count: int, share: float) -> bool:
+        """The share is rounded up to whole rows, so that one row does not tip a small part."""
+        return count > 0 and (count - 1) / len(self.positions) >= share
+
+
+class MissingRows:
+    """Counts rows whose media is absent or unreadable, and raises as soon as they are too many."""
+
+    def __init__(
+        self, params: Params, corpus: str, utterances: Sequence[Utterance], folds: Sequence[Fold]
+    ) -> None:
+        self._corpus, self._utterances = corpus, utterances
+        self._share = params.corpora[corpus].max_missing
+        # Folds test every row in turn, so one lost recording is much of some fold but little of the mean.
+        self._part_share = self._share if len(folds) == 1 else max(self._share, MOST)
+        self._parts = [
+            _Part(
+                f"{split} rows{f' of fold {number}' * (len(folds) > 1)}",
+                frozenset(position for position, row in enumerate(utterances) if fold.get(row.id) == split),
+            )
+            for number, fold in enumerate(folds)
+            for split in SPLITS
+        ]
+        self._reasons: dict[int, str] = {}
+        self._lost: Counter[str] = Counter()  # by the name of a part
+        # Media that no stream reads is not missed.
+        needed = [
+            field for modality, field in (("audio", "audio"), ("vision", "video")) if modality in params.used
+        ]
+        absent = [Problem("media", "absent", MEDIA_ABSENT)]
+        self.add(
+            {
+                position: absent
+                for position, utterance in enumerate(utterances)
+                if any(getattr(utterance, field) is None for field in needed)
+            }
+        )
+        if "text" in params.used and not params.recogniser(corpus):
+            blank = (position for position, row in enumerate(utterances) if not row.text.strip())
+            self.check_coverage("text", dict.fromkeys(blank, "no transcript"))
+
+    def add(self, problems: Mapping[int, Sequence[Problem]]) -> None:
+        new = {
+            position: problem.reason
+            for position, found in problems.items()
+            if position not in self._reasons and (problem := next(filter(is_missing, found), None))
+        }
+        if not new:
+            return
+        self._reasons |= new
+        if len(self._reasons) / len(self._utterances) > self._share:
+            raise self._media_error(_Part("rows", frozenset(range(len(self._utterances)))))
+        for part in self._parts:
+            self._lost[part.name] += len(part.positions.intersection(new))
+            if part.exceeds(self._lost[part.name], self._part_share):
+                raise self._media_error(part)
+
+    def check_coverage(self, modality: Modality, lacking: Mapping[int, str]) -> None:
+        """Refuse a part whose rows mostly lack a modality, for whatever reason is given by position.
+
+        A modality that the whole corpus lacks is no fault: training leaves it out.
+        """
+        if len(lacking) == len(self._utterances):
+            return
+        for part in self._parts:
+            count = len(part.positions.intersection(lacking))
+            if part.exceeds(count, max(self._share, MOST)):
+                mend = "Add the transcripts" if modality == "text" else "Mend the files"
+                raise AffectflowError(
+                    f"{self._corpus}: {count} of {len(part.positions)} {part.name} have no {modality}, so "
+                    f"scores would not be those of a model that has it. {self._commonest(part, lacking)}\n"
+                    f"{mend}, or set streams.{modality} to none. "
+                    f"To go on as it is, set corpora.{self._corpus}.max_missing to 1."
+                )
+
+    def _media_error(self, part: _Part) -> AffectflowError:
+        return AffectflowError(
+            f"{self._corpus}: at least {len(part.positions.intersection(self._reasons))} of "
+            f"{len(part.positions)} {part.name} have no usable media, and max_missing is {self._share:g}. "
+            f"{self._commonest(part, self._reasons)}\n"
+            f"Mend the files, raise corpora.{self._corpus}.max_missing, or set the streams to none."
+        )
+
+    def _commonest(self, part: _Part, reasons: Mapping[int, str]) -> str:
+        causes = {at: reasons[at].partition(":")[0] for at in sorted(part.positions.intersection(reasons))}
+        cause, count = Counter(causes.values()).most_common(1)[0]
+        example = next(position for position in causes if causes[position] == cause)
+        id_ = self._utterances[example].id
+        return f"The commonest reason, in {count} rows such as {id_}: {reasons[example]}."

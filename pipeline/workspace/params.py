@@ -1,0 +1,154 @@
+"""`params.yaml`, read as DVC reads it and validated."""
+
+import io
+import json
+import re
+from collections.abc import Mapping
+from itertools import product
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import AfterValidator, Field, field_validator, model_validator
+from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml.constructor import DuplicateKeyError
+
+from affectflow.errors import AffectflowError
+from affectflow.features.timing.chain import TimingOptions
+from affectflow.options import Entry, Options, parse_options, suggestion
+from affectflow.records import MODALITIES, Modality
+from affectflow.training.fitting.entry import MethodEntry
+from affectflow.training.fitting.options import TrainOptions
+
+NO_STREAM = "none"
+
+
+def _plain(name: str) -> str:
+    """Names become folders, DVC's stage names and words of a shell command."""
+    if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_-]*", name):
+        raise ValueError(f"'{name}' must start with a letter, and hold only a to z, digits, _ and -.")
+    return name
+
+
+Name = Annotated[str, AfterValidator(_plain)]
+
+
+class CorpusEntry(Entry):
+    reader: str
+    max_missing: float = Field(default=0.05, ge=0, le=1)
+    transcribe: str | None = None
+    """The Whisper model that transcribes rows which have no transcript."""
+
+
+class ComponentEntry(Entry):
+    kind: str
+
+
+class StreamNames(Options):
+    text: Name
+    audio: Name
+    vision: Name
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _not_null(cls, name: Any) -> Any:
+        """DVC makes stage and file names of these."""
+        if name is None or name is False:
+            raise ValueError(f"to leave a modality out, write `{NO_STREAM}`.")
+        return name
+
+
+class Params(Options):
+    corpora: dict[Name, CorpusEntry] = Field(min_length=1)
+    streams: StreamNames
+    extractors: dict[Name, dict[str, Any]]
+    timing: TimingOptions
+    methods: dict[Name, MethodEntry]
+    train: TrainOptions
+
+    @model_validator(mode="after")
+    def _streams_name_extractors(self) -> Self:
+        for modality, name in self.streams:
+            if name not in self.extractors:
+                hint = suggestion(name, self.extractors)
+                raise ValueError(f"streams.{modality} is '{name}', which is not under `extractors`. {hint}")
+        if not self.used:
+            raise ValueError("every stream is `none`, so there is nothing to extract.")
+        return self
+
+    @model_validator(mode="after")
+    def _stage_names_differ(self) -> Self:
+        """DVC joins the two names with a dash, and of two stages with one name it silently runs one."""
+        for stage, parts in (("train", self.methods), ("extract", {name for _, name in self.streams})):
+            seen: dict[str, tuple[str, str]] = {}
+            for pair in product(self.corpora, sorted(parts)):
+                if (other := seen.setdefault(name := "-".join(pair), pair)) != pair:
+                    raise ValueError(
+                        f"the corpus '{other[0]}' with '{other[1]}', and '{pair[0]}' with '{pair[1]}', would "
+                        f"both be the stage {stage}@{name}. Rename one, as with _ in place of -."
+                    )
+        return self
+
+    @property
+    def used(self) -> dict[Modality, str]:
+        """The extractor of each modality that is not left out."""
+        chosen = {modality: getattr(self.streams, modality) for modality in MODALITIES}
+        return {modality: name for modality, name in chosen.items() if name != NO_STREAM}
+
+    def recogniser(self, corpus: str) -> dict[str, str] | None:
+        """Whisper's options, if the corpus asks for it."""
+        model = self.corpora[corpus].transcribe
+        return {"model": model, "language": self.timing.language} if model else None
+
+    def extractor(self, name: str) -> ComponentEntry:
+        return parse_options(ComponentEntry, self.extractors[name], f"extractors.{name}")
+
+
+def read_params(path: Path) -> Params:
+    if not path.is_file():
+        raise AffectflowError(
+            f"There is no {path.name} here. Go to a workspace, or make one with `affectflow init DIR`."
+        )
+    try:
+        values = YAML(typ="safe").load(path.read_text(encoding="utf-8"))
+    except UnicodeDecodeError:
+        raise AffectflowError(f"{path.name} is not UTF-8, which DVC needs. Save it again as UTF-8.") from None
+    except YAMLError as error:
+        raise AffectflowError(f"{path.name}{_yaml_fault(error)}") from None
+    if not isinstance(values, dict):
+        raise AffectflowError(f"{path.name} has none of its sections: {', '.join(Params.model_fields)}.")
+    try:
+        return parse_options(Params, values, "")
+    except AffectflowError as error:
+        raise AffectflowError("\n".join(f"{path.name}: {line}" for line in str(error).splitlines())) from None
+
+
+def _yaml_fault(error: YAMLError) -> str:
+    if not (mark := getattr(error, "problem_mark", None)):
+        return f": {error}"
+    problem = str(getattr(error, "problem", error))
+    if isinstance(error, DuplicateKeyError):
+        return f", line {mark.line + 1}: {problem.partition(' with value')[0]}. Merge it into the first."
+    return f", line {mark.line + 1}: {problem}. Check the indentation and colons there and just above."
+
+
+def with_changes(text: str, changes: Mapping[str, Any]) -> str:
+    """The text of a `params.yaml` with keys such as `streams.audio` set. Its comments stay."""
+    yaml = YAML()
+    params = yaml.load(text)
+    for key, value in changes.items():
+        *parents, last = key.split(".")
+        section = params
+        for parent in parents:
+            if not isinstance(section.get(parent), dict):
+                hint = suggestion(parent, (name for name in section if isinstance(section[name], dict)))
+                raise AffectflowError(f"params.yaml has no section '{parent}' for {key}. {hint}")
+            # Through an anchor, other entries share this one, and they must stay as they are.
+            if getattr(section, "merge", None) or (
+                hasattr(section[parent], "anchor") and section[parent].anchor.value
+            ):
+                section[parent] = json.loads(json.dumps(section[parent]))
+            section = section[parent]
+        section[last] = value
+    changed = io.StringIO()
+    yaml.dump(params, changed)
+    return changed.getvalue()

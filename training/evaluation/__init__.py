@@ -1,0 +1,1 @@
+"""Testing fits with modalities missing, and the results."""

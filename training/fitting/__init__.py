@@ -1,0 +1,1 @@
+"""Making one fit: the loop, its checkpoint, and the search for options."""

@@ -1,0 +1,60 @@
+"""The `train:` block of params.yaml: what all methods of a workspace share."""
+
+import re
+from typing import Annotated, Literal
+
+from pydantic import Field, field_validator
+
+from affectflow.options import Options
+from affectflow.training.evaluation.rates import Rated, parse_condition
+
+RatedProtocol = Literal["P2-single", "P2-multiple", "P3", "P4"]
+Share = Annotated[float, Field(ge=0, le=1)]
+Seed = Annotated[int, Field(ge=0, lt=2**32)]
+
+HIGHEST_TENTH: dict[RatedProtocol, int] = {"P2-single": 5, "P2-multiple": 5, "P3": 7, "P4": 9}
+DAMAGE_PATTERN = re.compile(r"(P2-single|P2-multiple|P3)@(0(\.\d+)?|1(\.0+)?)")
+
+
+class TrainOptions(Options):
+    seeds: tuple[Seed, ...] = Field((0,), min_length=1)
+    """One model is trained for each seed and fold."""
+    streams: Literal["words", "frames"] = "words"
+    """Word-aligned streams, or each extractor's own rate."""
+    protocols: tuple[Literal["P1", "P2", "P2-single", "P2-multiple", "P3", "P4"], ...] = ("P1",)
+    """How test rows lose input. P1 is always scored; `P2` stands for both of its variants."""
+    rates: tuple[Share, ...] | None = Field(None, min_length=1)
+    """The missing rates of P2 to P4. Null gives each protocol its usual ones."""
+    train_under: str | None = None
+    """A condition such as `P2-multiple@0.3` that damages the training and validation rows for good.
+    The test rows are scored under it too."""
+    precision: Literal["auto", "float32"] = "auto"
+    """`auto` trains the large layers in bfloat16 where the hardware has it. Test rows always get float32."""
+
+    @field_validator("seeds", "rates")
+    @classmethod
+    def _distinct(cls, values: tuple[float, ...] | None) -> tuple[float, ...] | None:
+        if values and len(set(values)) < len(values):
+            raise ValueError("a value is listed twice.")
+        return values
+
+    @field_validator("train_under")
+    @classmethod
+    def _names_a_condition(cls, name: str | None) -> str | None:
+        if name is not None and not DAMAGE_PATTERN.fullmatch(name):
+            raise ValueError(f"give P2-single, P2-multiple or P3 with a rate, as in 'P3@0.3', not '{name}'.")
+        return name
+
+    def rated_conditions(self) -> list[Rated]:
+        """Every protocol and rate that is asked for, P1 aside: that of `train_under`, then rising rates."""
+        own = [parse_condition(self.train_under)] if self.train_under else []
+        return list(dict.fromkeys([*own, *self.listed_conditions()]))
+
+    def listed_conditions(self) -> list[Rated]:
+        """Those of `protocols` and `rates`."""
+        return [
+            (protocol, rate)
+            for protocol, highest in HIGHEST_TENTH.items()
+            if protocol in self.protocols or protocol[:2] in self.protocols
+            for rate in sorted(self.rates or [tenth / 10 for tenth in range(highest + 1)])
+        ]
