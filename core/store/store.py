@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from affectflow.errors import AffectflowError
+from affectflow.files import atomic_path, writing
 from affectflow.options import suggestion
 from affectflow.records import SPLITS, Modality, Split
 from affectflow.store.aligned import Steps
@@ -49,8 +50,9 @@ class Ragged:
 class Store:
     """The store of one corpus. Every file in it has the same rows in the same order."""
 
-    def __init__(self, folder: str | os.PathLike[str]) -> None:
-        self.layout = Layout(Path(folder))
+    def __init__(self, folder: str | os.PathLike[str], unpacked: Path | None = None) -> None:
+        """With `unpacked`, each stream is written into that folder once, and every process maps it."""
+        self.layout, self._unpacked = Layout(Path(folder)), unpacked
         self.info = Recipe.model_validate(ParquetFile(self.layout.aligned).about)
 
     def __len__(self) -> int:
@@ -86,25 +88,43 @@ class Store:
         stream = self.info.streams[modality]
         return stream.frame_names if rate == "frames" else stream.pooled_names
 
+    def served(self, modality: Modality, resolution: Resolution, with_text: bool) -> Resolution:
+        """What stands for `resolution` in a row that shows text, or in one that does not.
+
+        Audio and vision cut into words would give away the number and times of the words. So a row that
+        shows no text gets them from the fixed grid, where the store has one.
+        """
+        has_grid = resolution == "words" and modality != "text" and self.info.grid_step is not None
+        return "grid" if has_grid and not (with_text and "text" in self.info.streams) else resolution
+
+    def measured(self, modality: Modality, rate: Resolution) -> tuple[NDArray[np.bool_], NDArray[np.int64]]:
+        """A stream's `valid` and `offsets`, without its values."""
+        file, _, name = self._columns(modality, rate)
+        flags = file.table([name]).column(0).combine_chunks()
+        return flags.flatten().to_numpy(zero_copy_only=False), flags.offsets.to_numpy().astype(np.int64)
+
     def stream(self, modality: Modality, rate: Resolution = "words") -> Ragged:
         """Read one stream. A large one is mapped from a temporary file and not held in memory."""
-        width = len(self.names(modality, rate))
+        valid, offsets = self.measured(modality, rate)
+        file, name, _ = self._columns(modality, rate)
+        chunks, shape = file.chunks(name), (len(valid), len(self.names(modality, rate)))
+        if self._unpacked and math.prod(shape):
+            return Ragged(_shared(chunks, shape, self._unpacked / f"{modality}-{rate}"), valid, offsets)
+        return Ragged(_join(chunks, shape), valid, offsets)
+
+    def _columns(self, modality: Modality, rate: Resolution) -> tuple[ParquetFile, str, str]:
+        """A stream's file, and in it the columns of its values and of their validity."""
+        self._require(modality, rate)
+        path, values = self.layout.aligned, f"{modality}_grid" if rate == "grid" else modality
+        names = values, f"{values}_valid"
         if rate == "frames":
-            path = self.layout.features(self.info.streams[modality].extractor)
-            values_name, valid_name = "values", "valid"
-        else:
-            path = self.layout.aligned
-            values_name = f"{modality}_grid" if rate == "grid" else modality
-            valid_name = f"{values_name}_valid"
+            path, names = self.layout.features(self.info.streams[modality].extractor), ("values", "valid")
         file = ParquetFile(path)
         if file.table(["id"]).column(0).to_pylist() != self.ids:
             raise AffectflowError(
                 f"{path} has other rows than aligned.parquet. Rebuild with `affectflow run`."
             )
-        flags = file.table([valid_name]).column(0).combine_chunks()
-        valid = flags.flatten().to_numpy(zero_copy_only=False)
-        values = _join(file.chunks(values_name), (len(valid), width))
-        return Ragged(values, valid, flags.offsets.to_numpy().astype(np.int64))
+        return file, *names
 
     def to_pandas(self, columns: Sequence[str] | None = None) -> "pd.DataFrame":
         """`aligned.parquet`, with a [words, D] array in each feature cell."""
@@ -131,6 +151,13 @@ class Store:
             raise AffectflowError(f"The store has no {modality} stream, only {', '.join(self.info.streams)}.")
         if rate == "grid" and (modality == "text" or self.info.grid_step is None):
             raise AffectflowError(f"The store has no grid for {modality}.")
+
+
+def _shared(chunks: Iterable[NDArray[np.float32]], shape: tuple[int, int], path: Path) -> NDArray[np.float32]:
+    if not path.exists():
+        with writing(path.parent), atomic_path(path) as partial, partial.open("wb") as file:
+            file.writelines(chunk.data for chunk in chunks)
+    return np.memmap(path, np.float32, "c", shape=shape)
 
 
 def _join(chunks: Iterable[NDArray[np.float32]], shape: tuple[int, int]) -> NDArray[np.float32]:

@@ -1,22 +1,18 @@
 """Which rows of a store really have each modality, and so which conditions exist."""
 
 from collections.abc import Iterator
-from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
 from affectflow.records import Modality, Split
-from affectflow.store.parquet import ParquetFile
-from affectflow.store.store import Store
-
-LETTERS: dict[Modality, str] = {"audio": "a", "vision": "v", "text": "t"}
+from affectflow.store.store import Resolution, Store
 
 
 class Coverage:
     """A modality counts only if every fold has it, so that all fits are scored under the same conditions."""
 
-    def __init__(self, store: Store, resolution: Literal["words", "frames"] = "words") -> None:
+    def __init__(self, store: Store, resolution: Resolution = "words") -> None:
         self.store, self.modalities = store, tuple(store.info.streams)
         self.present = {modality: _measured(store, modality, resolution) for modality in self.modalities}
         """[rows] for each stream: whether any step of the row was measured."""
@@ -39,15 +35,10 @@ class Coverage:
         return [flags[rows] for rows in self.parts("test")]
 
 
-def _measured(store: Store, modality: Modality, resolution: str) -> NDArray[np.bool_]:
-    path, names = store.layout.aligned, [f"{modality}_valid"]
-    if resolution == "frames":
-        path, names = store.layout.features(store.info.streams[modality].extractor), ["valid"]
-    elif modality != "text" and store.info.grid_step is not None:
-        names.append(f"{modality}_grid_valid")
-    counts = []
-    for column in ParquetFile(path).table(names).columns:
-        flags = column.combine_chunks()
-        valid = np.flatnonzero(flags.flatten().to_numpy(zero_copy_only=False))
-        counts.append(np.diff(np.searchsorted(valid, flags.offsets.to_numpy())))
-    return np.sum(counts, 0) > 0
+def _measured(store: Store, modality: Modality, resolution: Resolution) -> NDArray[np.bool_]:
+    served = {store.served(modality, resolution, with_text) for with_text in (True, False)}
+    return np.any([has_valid_step(*store.measured(modality, each)) for each in served], 0)
+
+
+def has_valid_step(valid: NDArray[np.bool_], offsets: NDArray[np.int64]) -> NDArray[np.bool_]:
+    return np.diff(np.searchsorted(np.flatnonzero(valid), offsets)) > 0

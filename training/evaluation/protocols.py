@@ -7,7 +7,7 @@ import numpy as np
 
 from affectflow.records import Modality
 from affectflow.training.batch import Flags
-from affectflow.training.data.coverage import LETTERS
+from affectflow.training.evaluation.conditions import LETTERS
 from affectflow.training.evaluation.rates import condition_name, slot_chance
 from affectflow.training.masks import Erasure, damage_rows, drop_slots, hashed_keys, subsets, uniform
 

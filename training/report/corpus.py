@@ -10,9 +10,10 @@ import numpy as np
 from affectflow.errors import AffectflowError
 from affectflow.store.parquet import ParquetFile
 from affectflow.store.store import Store
-from affectflow.training.data.coverage import LETTERS, Coverage
+from affectflow.training.data.coverage import Coverage
 from affectflow.training.evaluation.bootstrap import Bootstrap, Difference
 from affectflow.training.evaluation.cautions import data_cautions, prediction_cautions
+from affectflow.training.evaluation.conditions import LETTERS
 from affectflow.training.evaluation.rates import condition_name, repeats
 from affectflow.training.evaluation.results import (
     FIXED,
