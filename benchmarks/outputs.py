@@ -20,7 +20,7 @@ from affectflow.records import Frames
 from affectflow.store.aligned import Steps
 from affectflow.store.frames import write_frames
 from affectflow.store.store import Store
-from affectflow.training.evaluation.results import write_metrics
+from affectflow.training.evaluation.summary import write_metrics
 from affectflow.training.fitting.options import TrainOptions
 from affectflow.training.report import Result, write_report
 from affectflow.words import split_words

@@ -1,11 +1,14 @@
 """The records that pass between stages. Times are seconds."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from math import inf, isfinite
 from typing import Any, Literal, get_args
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
+
+from affectflow.errors import AffectflowError
 
 Modality = Literal["text", "audio", "vision"]
 MODALITIES: tuple[Modality, ...] = get_args(Modality)
@@ -15,6 +18,14 @@ ProblemKind = Literal["absent", "failed", "repaired", "suspect"]
 FaceChoice = Literal["largest", "speaker"]
 MEDIA_FIELDS = ("audio", "video", "text_features")
 WHOLE_FRAME = (0.0, 0.0, 1.0, 1.0)
+Label = float | str
+SCALE = (-3.0, 3.0)  # of MOSI's and MOSEI's scores
+POLARITIES = ("negative", "neutral", "positive")
+
+
+def polarity(score: float) -> int:
+    """The position in `POLARITIES` of a score that is neutral at zero."""
+    return int(score >= 0) + int(score > 0)
 
 
 @dataclass(frozen=True)
@@ -28,10 +39,50 @@ class Target:
     convention: Literal["mosi", "sims"] = "mosi"
     """Whose metrics a score gets. CH-SIMS's clip it to -1 to 1, and count zero as negative."""
 
+    @property
+    def column_type(self) -> str:
+        """Arrow's name for the type of a column of labels."""
+        return "string" if self.classes else "float64"
+
+    @property
+    def placeholder(self) -> Label:
+        """A label for a row that has none."""
+        return self.classes[0] if self.classes else 0.0
+
+    def expected(self, label: Label) -> str | None:
+        """What a label should have been, or None if it fits."""
+        if self.classes:
+            return None if label in self.classes else ", ".join(self.classes)
+        low, high = self.bounds or (-inf, inf)
+        fits = not isinstance(label, str) and isfinite(label) and low <= label <= high
+        return None if fits else f"a number from {low:g} to {high:g}"
+
+    def as_numbers(self, labels: ArrayLike) -> NDArray[Any]:
+        """Scores as float64, and classes as their int64 positions. An integer is a position already."""
+        given = np.asarray(labels)
+        if not self.classes:
+            return given.astype(np.float64)
+        if given.dtype.kind in "iu":
+            positions = given.astype(np.int64)
+        else:
+            position = {name: index for index, name in enumerate(self.classes)}
+            positions = np.array([position.get(label, -1) for label in given.tolist()], np.int64)
+        if (unknown := (positions < 0) | (positions >= len(self.classes))).any():
+            raise AffectflowError(f"'{given[unknown][0]}' is none of the classes {', '.join(self.classes)}.")
+        return positions
+
+    def neutral(self, scores: Sequence[float]) -> float | None:
+        """Zero on a scale that reaches both sides of it, and else the middle of a stated scale.
+
+        Where none is stated, `scores` show how far it reaches.
+        """
+        low, high = self.bounds or (min(scores), max(scores))
+        return 0.0 if low < 0 < high else (low + high) / 2 if self.bounds else None
+
 
 @dataclass(frozen=True)
 class Media:
-    """Where one stream of an utterance is."""
+    """Where one stream of a row is."""
 
     path: str
     """A local file. The manifest stores it relative to the corpus root; extractors get it whole."""
@@ -50,7 +101,7 @@ class Media:
 
 @dataclass(frozen=True)
 class Problem:
-    """Something absent, failed, repaired or suspect in one utterance."""
+    """Something absent, failed, repaired or suspect in one row."""
 
     modality: str
     """`text`, `audio`, `vision`, `timing` or `label`."""
@@ -60,7 +111,7 @@ class Problem:
 
 @dataclass(frozen=True)
 class Clip:
-    """All that an extractor may see of an utterance: no label, split or speaker."""
+    """All that an extractor may see of a row: no label, split or speaker."""
 
     words: tuple[str, ...] = ()
     audio: Media | None = None
@@ -73,7 +124,7 @@ class Utterance:
     """One annotated row of a corpus."""
 
     id: str
-    label: float | str
+    label: Label
     text: str = ""
     """The transcript as a person would write it. Empty where there is none."""
     original_text: str = ""
@@ -88,7 +139,7 @@ class Utterance:
     text_features: Media | None = None
     """Published text features, where the corpus is a set of feature files."""
     word_times: tuple[tuple[float, float], ...] | None = None
-    """The corpus's own start and end, from the utterance's start, for each of `split_words(text)`."""
+    """The corpus's own start and end, from the clip's start, for each of `split_words(text)`."""
     extras: Mapping[str, float] = field(default_factory=dict)
     """Further labels, such as MOSEI's emotions. Each becomes a column of the store."""
     problems: tuple[Problem, ...] = ()
@@ -109,7 +160,7 @@ class Column:
 
 @dataclass(frozen=True)
 class Frames:
-    """One stream of one utterance at the extractor's own rate. Times count from the utterance's start."""
+    """One stream of one clip at the extractor's own resolution. Times count from the clip's start."""
 
     values: NDArray[np.float32]
     """[T, D]; zero in frames that are not valid."""
@@ -138,7 +189,7 @@ class Frames:
 
 @dataclass(frozen=True)
 class Word:
-    """A word and its time. `score` is from 0 to 1: how well the audio fits it, or 0 if it was not aligned."""
+    """A word and its time. `score` is its alignment score, from 0 to 1, or 0 if it was not aligned."""
 
     text: str
     start: float

@@ -6,16 +6,16 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
-import torch
 
 from affectflow.device import pick_device
 from affectflow.errors import AffectflowError
-from affectflow.records import Modality
+from affectflow.records import Label, Modality
 from affectflow.store.recipe import Recipe
 from affectflow.store.store import Store
 from affectflow.training.data.streams import Feed, Streams
 from affectflow.training.evaluation.passes import run_subsets
 from affectflow.training.fitting import checkpoint
+from affectflow.training.tasks.registry import task_of
 
 # These say where an extractor finds its program, weights or input, which differs from machine to machine.
 LOCATING_OPTIONS = {"binary", "csv_dir", "model_dir", "revision"}
@@ -24,7 +24,7 @@ LOCATING_OPTIONS = {"binary", "csv_dir", "model_dir", "revision"}
 @dataclass(frozen=True)
 class Prediction:
     id: str
-    prediction: float | str
+    prediction: Label
     """A score, or the name of a class."""
     probabilities: dict[str, float] | None
     """Per class, where there are classes."""
@@ -46,28 +46,23 @@ def predict(model_dir: Path, store: Store, *, allow: Collection[str] = ()) -> li
     recipe = next(iter(cards.values())).recipe
     _check_features(recipe, store.info)
     open_source = cache(lambda rate, text_model, known: Streams(store, rate, text_model, device, known))
-    modalities, classes = tuple(recipe.streams), recipe.corpus.target.classes
+    modalities, task = tuple(recipe.streams), task_of(recipe.corpus.target)
     used = np.zeros((len(store), len(modalities)), bool)
-    results = []
+    beliefs = []
     for folder, card in cards.items():
         model = checkpoint.load(folder, card, device, allow)
         source = open_source(card.settings.streams, card.spec.text_model, card.spec.modalities)
         feed = Feed(source, np.arange(len(store)), card.spec.normalisers)
         outputs = run_subsets(model, feed, np.ones((1, len(source.modalities)), bool))[0]
         used[:, np.isin(modalities, source.modalities)] |= feed.available
-        results.append(
-            torch.from_numpy(outputs).double().softmax(1).numpy()
-            if classes
-            else card.spec.labels.decode(outputs)
-        )
+        beliefs.append(card.spec.labels.beliefs(outputs))
     return [
         Prediction(
             id_,
-            classes[mean.argmax()] if classes else float(mean),
-            dict(zip(classes, mean.tolist(), strict=True)) if classes else None,
+            *task.answer(mean),
             tuple(modality for modality, flag in zip(modalities, flags, strict=True) if flag),
         )
-        for id_, mean, flags in zip(store.ids, np.mean(results, 0), used, strict=True)
+        for id_, mean, flags in zip(store.ids, np.mean(beliefs, 0), used, strict=True)
     ]
 
 

@@ -1,16 +1,13 @@
 """What a model knows of its data. All of it comes from the store's description and the training rows."""
 
-from collections.abc import Sequence
-from typing import Any
+from typing import Annotated, Any
 
-import numpy as np
-from numpy.typing import NDArray
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, BeforeValidator, ConfigDict, SerializeAsAny
 
-from affectflow.records import Modality, Target
+from affectflow.records import Modality
 from affectflow.store.recipe import Recipe
-
-SCORE_LIMIT = 3.0  # methods see scores on MOSI's scale, for which their defaults were set
+from affectflow.training.tasks.base import LabelCoding
+from affectflow.training.tasks.registry import read_coding
 
 
 class _Record(BaseModel):
@@ -39,46 +36,12 @@ class TextSource(_Record):
         return cls.model_validate({**stream.backend, "layer": layer if isinstance(layer, int) else -1})
 
 
-class LabelCoding(_Record):
-    """Between a store's labels and what a method sees: class indices, or scores within ±3."""
-
-    classes: tuple[str, ...] = ()
-    neutral: float = 0.0
-    unit: float = 1.0
-    """A score is `neutral + unit * output`."""
-    prior: tuple[float, ...]
-    """The output for a row with no modality: the median score, or the classes' log shares."""
-
-    @classmethod
-    def fit(cls, target: Target, labels: Sequence[Any]) -> "LabelCoding":
-        if target.classes:
-            # Half a count keeps the logarithm finite for a class that no training row has.
-            counts = np.array([labels.count(name) or 0.5 for name in target.classes])
-            return cls(classes=target.classes, prior=np.log(counts / counts.sum()).tolist())
-        scores = np.array(labels, float)
-        low, high = target.bounds or (scores.min(), scores.max())
-        neutral = 0.0 if low < 0 < high else (low + high) / 2 if target.bounds else scores.mean()
-        unit = max(high - neutral, neutral - low) / SCORE_LIMIT or 1.0
-        return cls(neutral=neutral, unit=unit, prior=((np.median(scores) - neutral) / unit,))
-
-    def encode(self, labels: Sequence[Any]) -> NDArray[Any]:
-        if self.classes:
-            return np.array([self.classes.index(label) for label in labels], np.int64)
-        return ((np.array(labels, float) - self.neutral) / self.unit).astype(np.float32)
-
-    def decode(self, outputs: NDArray[Any]) -> NDArray[Any]:
-        """Outputs [N, K] as N scores or class names."""
-        if self.classes:
-            return np.array(self.classes, object)[outputs.argmax(1)]
-        return self.neutral + self.unit * outputs[:, 0].astype(float)
-
-
 class Spec(_Record):
     """All that a method's constructor needs besides its options."""
 
     widths: dict[Modality, int]
     """Columns per modality that the training rows have, in the store's order. Fine-tuned text has none."""
-    labels: LabelCoding
+    labels: Annotated[SerializeAsAny[LabelCoding], BeforeValidator(read_coding)]
     training_ids: tuple[str, ...]
     normalisers: dict[Modality, Normaliser]
     """A modality that no training row has gets none, and is absent for this model."""
@@ -96,4 +59,4 @@ class Spec(_Record):
     @property
     def outputs(self) -> int:
         """One per class, or one for a score."""
-        return len(self.labels.classes) or 1
+        return len(self.labels.prior)

@@ -28,7 +28,7 @@ def annotation_fields(target: Target) -> list[tuple[str, pa.DataType]]:
     """The columns that pass unchanged from the manifest to the aligned store."""
     return [
         ("id", pa.string()),
-        ("label", pa.string() if target.classes else pa.float64()),
+        ("label", pa.type_for_alias(target.column_type)),
         ("speaker", pa.string()),
         ("recording", pa.string()),
         ("original_text", pa.string()),

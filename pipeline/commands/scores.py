@@ -6,7 +6,7 @@ from affectflow.pipeline.workspace.paths import Workspace
 
 def score_table(workspace: Workspace) -> tuple[list[str], list[list[str]]]:
     """A header, and a row of headline scores for each corpus and method."""
-    from affectflow.training.evaluation.results import headline
+    from affectflow.training.evaluation.summary import headline
 
     scores = {run: headline(workspace.results(*run)) for run in workspace.runs()}
     names = list(dict.fromkeys(name for found in scores.values() for name in found))
@@ -15,7 +15,7 @@ def score_table(workspace: Workspace) -> tuple[list[str], list[list[str]]]:
 
 
 def show_cautions(workspace: Workspace) -> None:
-    from affectflow.training.evaluation.results import CAUTION, read_summary
+    from affectflow.training.evaluation.summary import CAUTION, read_summary
 
     found = (read_summary(workspace.results(*run)).named_cautions(*run) for run in workspace.runs())
     for caution in dict.fromkeys(caution for cautions in found for caution in cautions):

@@ -2,11 +2,11 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from statistics import fmean
 
 from affectflow.pipeline.corpora import splits
 from affectflow.pipeline.corpora.reader import Corpus
 from affectflow.records import SPLITS
+from affectflow.training.tasks.registry import task_of
 
 NAMES_SHOWN = 20
 
@@ -51,19 +51,11 @@ def _sizes(corpus: Corpus) -> Iterator[str]:
 
 
 def _labels(corpus: Corpus) -> Iterator[str]:
-    rows, classes = corpus.utterances, corpus.info.target.classes
-    if not classes:
-        scores = [float(row.label) for row in rows]
-        spread = f"{min(scores):g} to {max(scores):g}, mean {fmean(scores):.2f}"
-        yield f"scores: {spread}, {scores.count(0):,} at zero"
-        return
-    sizes = Counter(row.label for row in rows)
     published: Mapping[str, int] = corpus.usual.classes if corpus.usual else {}
-    yield "classes: " + ", ".join(f"{name} {_against(sizes[name], published.get(name))}" for name in classes)
-    for number, fold in enumerate(corpus.folds):
-        learnt = {row.label for row in rows if fold.get(row.id) == "train"}
-        if unseen := [name for name in classes if sizes[name] and name not in learnt]:
-            yield f"classes with no training row in fold {number}: {', '.join(unseen)}"
+    labels = {row.id: row.label for row in corpus.utterances}
+    return task_of(corpus.info.target).inventory(
+        labels, corpus.folds, lambda name, size: _against(size, published.get(name))
+    )
 
 
 def _gaps(corpus: Corpus) -> Iterator[str]:

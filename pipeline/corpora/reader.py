@@ -8,7 +8,6 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from math import isfinite
 from pathlib import Path
 from typing import Any, ClassVar, Literal
 
@@ -173,14 +172,8 @@ def _check_rows(rows: Sequence[Utterance], target: Target, root: Path) -> None:
     id_, times = Counter(row.id for row in rows).most_common(1)[0]
     if times > 1:
         raise AffectflowError(f"{root}: the id '{id_}' occurs {times} times.")
-    low, high = target.bounds or (-float("inf"), float("inf"))
     for row in rows:
-        if target.classes:
-            fits = row.label in target.classes
-        else:
-            fits = not isinstance(row.label, str) and isfinite(row.label) and low <= row.label <= high
-        if not fits:
-            allowed = ", ".join(target.classes) or f"a number from {low:g} to {high:g}"
+        if allowed := target.expected(row.label):
             raise AffectflowError(f"{root}: '{row.id}' has the label {row.label!r}. Expected: {allowed}.")
         if row.word_times is not None and times_by_word(split_words(row.text), row.word_times) is None:
             raise AffectflowError(f"{root}: '{row.id}' needs one pair of times for each of its words.")

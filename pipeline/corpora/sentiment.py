@@ -6,23 +6,16 @@ from typing import Literal
 
 from affectflow.errors import AffectflowError
 from affectflow.pipeline.corpora.reader import Listing
-from affectflow.records import Target
+from affectflow.records import POLARITIES, SCALE, Target, polarity
 
 SentimentTarget = Literal["score", "binary", "three_class"]
 
-SCALE = (-3.0, 3.0)
 SENTIMENT = Target("sentiment", bounds=SCALE)
-POLARITIES = ("negative", "neutral", "positive")
 # For a score below, at and above zero. The binary task keeps the zeros, so that no row is lost.
 BY_SIGN: dict[str, Sequence[str]] = {
     "binary": ("negative", "non_negative", "non_negative"),
     "three_class": POLARITIES,
 }
-
-
-def polarity(score: float) -> int:
-    """0, 1 or 2 for a negative, zero or positive score."""
-    return int(score >= 0) + int(score > 0)
 
 
 def with_target(listing: Listing, target: str, advice: str = " Set `target: score`.") -> Listing:
@@ -33,9 +26,7 @@ def with_target(listing: Listing, target: str, advice: str = " Set `target: scor
     if target not in BY_SIGN:
         return listing
     names = BY_SIGN[target]
-    low, high = listing.target.bounds or SCALE
-    # A scale with no negative end, such as 1 to 5, is neutral at its middle.
-    middle = (low + high) / 2 if low >= 0 else 0.0
+    middle = listing.target.neutral(SCALE) or 0.0
     neutral = f"{middle:g}" if middle else "zero"
     rows = [
         replace(

@@ -11,4 +11,4 @@ NO_TRAINING = "AFFECTFLOW_NO_TRAINING"  # set by a command that is asked only fo
 
 def refuse_unlearnable(params: Params, corpus: Corpus) -> None:
     if params.methods and not os.environ.get(NO_TRAINING):
-        check_labels({row.id: row.label for row in corpus.utterances}, corpus.folds)
+        check_labels({row.id: row.label for row in corpus.utterances}, corpus.folds, corpus.info.target)

@@ -9,7 +9,7 @@ from affectflow.store.layout import Layout
 from affectflow.store.recipe import CorpusInfo, Recipe, StreamRecipe
 from affectflow.store.store import Store
 from affectflow.store.tables import write_folds, write_problems, write_table
-from affectflow.training.evaluation.results import write_metrics
+from affectflow.training.evaluation.summary import write_metrics
 from affectflow.training.report import Result
 
 SENTIMENT = Target("score", bounds=(-3.0, 3.0))

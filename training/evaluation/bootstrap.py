@@ -6,8 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtr, ndtri, stdtr, stdtrit
 
-from affectflow.training.evaluation.results import Predictions, shown
-from affectflow.training.metrics import Floats, from_tallies
+from affectflow.training.evaluation.estimates import shown
+from affectflow.training.evaluation.results import Predictions
+from affectflow.training.metrics import from_tallies
+from affectflow.training.tasks.base import Floats
 
 RESAMPLES = 2000
 RESAMPLES_AT_ONCE = 250

@@ -11,15 +11,12 @@ import torch
 from torch import Tensor
 
 from affectflow.errors import AffectflowError
-from affectflow.records import Target
 from affectflow.training.batch import Flags, Lesson, Rows
 from affectflow.training.data.streams import Feed
 from affectflow.training.evaluation.passes import run_subsets
 from affectflow.training.fitting.progress import Reporter
 from affectflow.training.masks import Erasure, drop_slots, subsets
 from affectflow.training.method import Method, Phase, Update
-from affectflow.training.metrics import score
-from affectflow.training.nn.losses import task_loss
 
 
 @dataclass(frozen=True)
@@ -162,13 +159,6 @@ def _validate(model: Method, phase: Phase, valid: Part) -> tuple[str, float, tup
         phase.validate_on
     ]
     outputs = np.concatenate(run_subsets(model, valid.feed, keeps, forward=phase.forward))
-    labels = valid.labels.cpu().repeat(len(keeps))
-    loss, coding = float(task_loss(torch.from_numpy(outputs), labels)), model.spec.labels
-    if not coding.classes:
-        return "valid_mae", loss * coding.unit, (loss, loss)
-    criterion = model.options.criterion
-    if criterion == "loss":
-        return "valid_loss", loss, (loss, loss)
-    truth = np.array(coding.classes, object)[labels.numpy()]
-    value = score(truth, coding.decode(outputs), Target("class", coding.classes))[criterion] or 0.0
-    return f"valid_{criterion}", value, (-value, loss)
+    labels = valid.labels.cpu().repeat(len(keeps)).numpy()
+    judgement = model.spec.labels.judge(outputs, labels, model.options.criterion)
+    return f"valid_{judgement.name}", judgement.value, judgement.rank

@@ -8,6 +8,7 @@ from affectflow.options import parse_options
 from affectflow.records import Modality, Target
 from affectflow.training.fitting.options import TrainOptions
 from affectflow.training.methods.registry import METHODS
+from affectflow.training.tasks.registry import task_of
 
 
 def check_pairing(
@@ -36,8 +37,8 @@ def check_pairing(
             f"P2 and P3 remove whole modalities, but the only stream is {streams}. "
             "Take them out of train.protocols and train.train_under."
         )
-    if target is not None and len(target.classes) == 1:
-        raise AffectflowError(f"Every label is '{target.classes[0]}': there is nothing to learn.")
+    if target is not None:
+        task_of(target).check_target()
     for path in method.files(parsed):
         if not path.is_file():
             raise AffectflowError(f"The method '{kind}' reads {path}, which does not exist.")

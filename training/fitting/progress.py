@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 from affectflow.progress import Bars
-from affectflow.training.evaluation.results import CAUTION
+from affectflow.training.evaluation.summary import CAUTION
 
 
 class Reporter:

@@ -18,7 +18,8 @@ from affectflow.store.store import Store
 from affectflow.store.tables import read_table, write_table
 from affectflow.training.evaluation.cautions import data_cautions, prediction_cautions
 from affectflow.training.evaluation.notes import result_notes
-from affectflow.training.evaluation.results import Predictions, write_metrics
+from affectflow.training.evaluation.results import Predictions
+from affectflow.training.evaluation.summary import write_metrics
 from affectflow.training.fitting.options import TrainOptions
 from affectflow.training.fitting.pairing import check_pairing
 from affectflow.training.fitting.progress import Reporter, reporting
@@ -43,7 +44,7 @@ def train(
     target = store.info.corpus.target
     check_pairing(kind, options, settings, list(store.info.streams), target)
     _check_folds(store)
-    check_labels(dict(zip(store.ids, store.column("label"), strict=True)), store.folds)
+    check_labels(dict(zip(store.ids, store.column("label"), strict=True)), store.folds, target)
     experiment = Trainer(store, kind, options, settings)
     _check_modalities(experiment, options)
     runs = list(product(settings.seeds, range(len(store.folds))))

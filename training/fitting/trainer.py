@@ -28,7 +28,8 @@ from affectflow.training.fitting.precision import reduced_precision
 from affectflow.training.fitting.progress import Reporter
 from affectflow.training.method import Method
 from affectflow.training.methods.registry import METHODS
-from affectflow.training.spec import LabelCoding, Spec, TextSource
+from affectflow.training.spec import Spec, TextSource
+from affectflow.training.tasks.registry import task_of
 
 
 class Trainer:
@@ -73,7 +74,7 @@ class Trainer:
         train_rows, train_keep = self._usable("train", seed, fold)
         spec = Spec(
             widths=self.source.widths,
-            labels=LabelCoding.fit(self.store.info.corpus.target, self._labels_of(train_rows)),
+            labels=task_of(self.store.info.corpus.target).coding(self._labels_of(train_rows)),
             training_ids=tuple(self._ids_of(train_rows)),
             normalisers=self.source.fit_normalisers(train_rows, train_keep),
             text_model=self.text_model,
@@ -152,7 +153,7 @@ class Trainer:
                     "id": ids,
                     "condition": condition.name,
                     "truth": truth,
-                    "prediction": model.spec.labels.decode(outputs),
+                    **model.spec.labels.columns(outputs),
                     "protocol": condition.protocol,
                     "rate": np.nan if condition.rate is None else condition.rate,
                     "realised_rate": feed.erased_share(condition.erasure)

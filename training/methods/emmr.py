@@ -24,7 +24,7 @@ from affectflow.training.methods.common_space import (
 )
 from affectflow.training.nn.cascade import Autoencoder, Cascade
 from affectflow.training.nn.encoders import Named
-from affectflow.training.nn.losses import POLARITIES, as_classes, task_loss
+from affectflow.training.nn.losses import task_loss
 from affectflow.training.spec import Spec
 
 BRANCHES = ("transformer", "autoencoder", "cascade")
@@ -56,7 +56,7 @@ class Judges(nn.Module):
 
     def __init__(self, options: CommonSpaceOptions, spec: Spec) -> None:
         super().__init__()
-        count, classes = len(spec.modalities) + 1, len(spec.labels.classes or POLARITIES)
+        count, classes = len(spec.modalities) + 1, len(spec.labels.class_names)
         self.readers = nn.ModuleList(
             nn.Sequential(block(options.width, options), GatedPooling(options.width)) for _ in range(count)
         )
@@ -105,7 +105,7 @@ class EMMR(CommonSpace):
     def is_key(self, verdicts: Verdicts, backbone: Tensor, present: Tensor) -> Tensor:
         """[B]: whether the recovered input gets another label than what is present."""
         labels, absent = verdicts.logits.argmax(2), (~present).sum(1)
-        own = backbone.argmax(1) if self.spec.labels.classes else as_classes(backbone[:, 0])
+        own = self.spec.labels.predicted_classes(backbone)
         available = labels.take_along_dim(present.int().argmin(1, keepdim=True), 1)[:, 0]
         return (absent > 0) & (labels[:, -1] != available.where(absent == 1, own))
 
@@ -137,7 +137,7 @@ class EMMR(CommonSpace):
         outputs = self.head(self.ensemble(verdicts)).where(key[:, None], backbone)
         lesson.logged["key_share"] = key.float().mean()
         logits = torch.cat([v.logits for v in verdicts], 1)
-        classes = as_classes(lesson.labels).repeat_interleave(logits.shape[1])
+        classes = self.spec.labels.as_classes(lesson.labels).repeat_interleave(logits.shape[1])
         return {
             "task": task_loss(outputs, lesson.labels),
             "forward": self.forward_loss(lesson, encoded),

@@ -19,8 +19,9 @@ from affectflow.training.method import Dropout, Losses
 from affectflow.training.methods import anchors
 from affectflow.training.methods.embedding_repair import EmbeddingRepair, RepairOptions
 from affectflow.training.nn.encoders import Named, mlp
-from affectflow.training.nn.losses import POLARITIES, as_classes, divergence, task_loss
+from affectflow.training.nn.losses import divergence, task_loss
 from affectflow.training.spec import Spec, TextSource
+from affectflow.training.tasks.registry import task_of
 
 USUAL_ANCHOR_MODEL = "google-bert/bert-base-uncased"
 
@@ -56,7 +57,9 @@ class MRAN(EmbeddingRepair):
             (m, nn.Identity() if m == "text" else mlp(width, hidden, size)) for m, width in widths
         )
         self.votes = nn.Parameter(torch.ones(count), requires_grad=not options.fixed_votes)
-        self.score_head = None if spec.labels.classes else nn.Linear(count * size, 1)
+        self.score_head = (
+            None if spec.labels.outputs_are_class_logits else nn.Linear(count * size, spec.outputs)
+        )
 
     @classmethod
     def files(cls, options: Options) -> list[Path]:
@@ -64,7 +67,7 @@ class MRAN(EmbeddingRepair):
 
     @classmethod
     def prepare(cls, options: Options, info: Recipe) -> dict[str, Any]:
-        names = info.corpus.target.classes or POLARITIES
+        names = task_of(info.corpus.target).class_names
         if options.glove:
             path = cls.files(options)[0]
             vectors, origin = anchors.from_glove(path, names), f"the GloVe file {path.name}"
@@ -102,7 +105,7 @@ class MRAN(EmbeddingRepair):
         return self.score_head(queries.flatten(1)) if self.score_head else self.logits(queries)
 
     def losses(self, lesson: Lesson) -> Losses:
-        options, classes = self.options, as_classes(lesson.labels)
+        options, classes = self.options, self.spec.labels.as_classes(lesson.labels)
         repaired = self.repair(self.embeddings(lesson.batch), lesson.batch.present)
         queries = self.align(repaired)
         complete = self.teacher(lesson.view(lesson.available)).split([f.shape[1] for f in repaired], 1)

@@ -18,7 +18,8 @@ from affectflow.training.method import Dropout, Losses, Method, Phase, Update, b
 from affectflow.training.nn.encoders import Named, mlp
 from affectflow.training.nn.losses import task_loss
 from affectflow.training.nn.summaries import SelfMMEncoderOptions, SelfMMEncoders
-from affectflow.training.spec import SCORE_LIMIT, Spec
+from affectflow.training.spec import Spec
+from affectflow.training.tasks.scores import SCORE_LIMIT
 
 EPSILON = 1e-8
 FUSION = "fusion"
@@ -84,6 +85,7 @@ class SelfMM(Method):
         super().__init__(options, spec)
         self.encoders = SelfMMEncoders(options, spec)
         inputs = [(FUSION, sum(self.encoders.widths.values())), *self.encoders.widths.items()]
+        # The paper calls its heads tasks, and checkpoints hold their weights under that name.
         self.tasks = Named(
             (
                 name,
@@ -110,13 +112,13 @@ class SelfMM(Method):
         features = self.encoders(lesson.batch)
         fused = self.tasks[FUSION].represent(torch.cat(list(features.values()), 1))
         vectors = {m: self.tasks[m].represent(feature) for m, feature in features.items()}
-        truth = self._as_scores(lesson.labels)
+        truth = self.spec.labels.as_scores(lesson.labels)
         terms = {"task": task_loss(self.tasks[FUSION].predict(fused), lesson.labels)}
         for modality, vector in vectors.items():
-            task = self.tasks[modality]
-            labels = task.current_labels(lesson.rows, truth)
+            head = self.tasks[modality]
+            labels = head.current_labels(lesson.rows, truth)
             weights = (labels - truth).abs().tanh() * lesson.batch[modality].present[:, None]
-            terms[modality] = (weights * (task.predict(vector) - labels).abs()).mean()
+            terms[modality] = (weights * (head.predict(vector) - labels).abs()).mean()
         self._generate(lesson, truth, fused, vectors)
         return terms
 
@@ -130,23 +132,18 @@ class SelfMM(Method):
         for batch in torch.arange(len(truth), device=truth.device).split(self.options.batch_size):
             fused_distance = self.tasks[FUSION].relative_distance(fused[batch], squared)
             for modality, vector in vectors.items():
-                task, present = self.tasks[modality], lesson.batch[modality].present[batch]
+                head, present = self.tasks[modality], lesson.batch[modality].present[batch]
                 own = batch[present]
-                labels = task.current_labels(lesson.rows[own], truth[own])
+                labels = head.current_labels(lesson.rows[own], truth[own])
                 if n > 1:
-                    distance = task.relative_distance(vector[own], squared)
+                    distance = head.relative_distance(vector[own], squared)
                     proposed = proposed_label(truth[own], distance, fused_distance[present])
                     clipped += (proposed.abs() > SCORE_LIMIT).sum()
                     labels = ((n - 1) * labels + 2 * proposed.clamp(-SCORE_LIMIT, SCORE_LIMIT)) / (n + 1)
-                task.remember(lesson.rows[own], vector[own], labels)
+                head.remember(lesson.rows[own], vector[own], labels)
             self.tasks[FUSION].remember(lesson.rows[batch], fused[batch], truth[batch])
         lesson.logged["clipped_share"] = clipped / (lesson.batch.present.sum() * truth.shape[1]).clamp(min=1)
 
-    def _as_scores(self, labels: Tensor) -> Tensor:
-        if labels.is_floating_point():
-            return labels[:, None]
-        return nn.functional.one_hot(labels, self.spec.outputs) * 2.0 - 1
-
     def generated_labels(self) -> dict[Modality, tuple[Tensor, Tensor]]:
-        tasks = {modality: self.tasks[modality] for modality in self.spec.modalities}
-        return {m: (task.seen.nonzero()[:, 0], task.labels[task.seen]) for m, task in tasks.items()}
+        heads = {modality: self.tasks[modality] for modality in self.spec.modalities}
+        return {m: (head.seen.nonzero()[:, 0], head.labels[head.seen]) for m, head in heads.items()}

@@ -7,27 +7,18 @@ from typing import Literal
 
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from affectflow.training.batch import Stream
+from affectflow.training.tasks.registry import coding_of
 
 Divergence = Literal["mse", "sym_kl", "js"]
-POLARITIES = ("negative", "neutral", "positive")
 CMD_MOMENTS = 5
 EXCLUDED_LOGIT = -1e4  # has no share in a softmax, yet stays finite in a difference
 
 
 def task_loss(outputs: Tensor, labels: Tensor) -> Tensor:
     """L1 for scores and cross-entropy for classes. Outputs are [B, K]."""
-    if labels.is_floating_point():
-        return functional.l1_loss(outputs[:, 0], labels)
-    # torch lists NLLLoss, which its own cross-entropy calls, as refused on a GPU in deterministic mode.
-    return -outputs.log_softmax(1).gather(1, labels[:, None]).mean()
-
-
-def as_classes(labels: Tensor) -> Tensor:
-    """Classes as they are, and scores as indices into `POLARITIES`."""
-    return labels.sign().long() + 1 if labels.is_floating_point() else labels
+    return coding_of(labels).loss(outputs, labels)
 
 
 def divergence(kind: Divergence, first: Tensor, second: Tensor, counted: Tensor | None = None) -> Tensor:

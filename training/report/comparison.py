@@ -7,8 +7,9 @@ from pathlib import Path
 from matplotlib.ticker import MaxNLocator
 
 from affectflow.errors import AffectflowError
-from affectflow.training.evaluation.results import KEY_METRICS, Estimate, Summary, read_summary, scale
-from affectflow.training.metrics import METRICS
+from affectflow.training.evaluation.estimates import Estimate, scale
+from affectflow.training.evaluation.summary import Summary, read_summary
+from affectflow.training.metrics import KEY_METRICS, METRICS
 from affectflow.training.report.canvas import (
     COLOURS,
     FAINT,

@@ -13,21 +13,13 @@ from affectflow.store.store import Store
 from affectflow.training.data.coverage import Coverage
 from affectflow.training.evaluation.bootstrap import Bootstrap, Difference
 from affectflow.training.evaluation.cautions import data_cautions, prediction_cautions
-from affectflow.training.evaluation.conditions import LETTERS
-from affectflow.training.evaluation.rates import condition_name, repeats
-from affectflow.training.evaluation.results import (
-    FIXED,
-    KEY_METRICS,
-    PREDICTIONS_FILE,
-    Condition,
-    Estimate,
-    Predictions,
-    condition_order,
-    mean_name,
-)
-from affectflow.training.metrics import METRICS, SEVEN_POINT_SCALE, Floats, rounded
+from affectflow.training.evaluation.conditions import FIXED, Condition
+from affectflow.training.evaluation.estimates import Estimate
+from affectflow.training.evaluation.results import PREDICTIONS_FILE, Predictions, mean_name
+from affectflow.training.metrics import METRICS
+from affectflow.training.tasks.base import Floats
+from affectflow.training.tasks.registry import task_of
 
-SCORE_BINS = 5  # of a confusion matrix on a scale other than the seven-point one
 LABEL_TOLERANCE = 1e-5  # relative; training may hold labels as float32
 
 
@@ -62,7 +54,7 @@ class Scored:
     run: Result
     about: dict[str, Any]
     fits: list[tuple[int, int]]
-    conditions: list[Condition]
+    realised_rates: dict[Condition, float]
     values: dict[str, dict[str, Floats]]
     resampled: dict[str, dict[str, Floats]]
     confusion: Floats | None
@@ -75,16 +67,16 @@ class CorpusResults:
         self.store = Store(runs[0].store)
         self.target = self.store.info.corpus.target
         self.row_of = {id_: row for row, id_ in enumerate(self.store.ids)}
-        self.labels = np.array(self.store.column("label"))
-        if self.target.classes:
-            self.labels = np.array([self.target.classes.index(label) for label in self.labels])
+        self.task = task_of(self.target)
+        self.labels = self.target.as_numbers(self.store.column("label"))
+        self.bins = self.task.bins(self.labels)
         self.complete: str | None = None
         self.runs: list[Scored] = []
         about = ParquetFile(runs[0].results / PREDICTIONS_FILE).about or {}
         self.coverage = Coverage(self.store, about.get("settings", {}).get("streams", "words"))
         self.cautions = data_cautions(self.coverage)
         for run in runs:
-            predictions = self._real_predictions(run)
+            predictions = Predictions(run.results, self.target)
             tested = self._tested(run, predictions)
             if not self.runs:
                 self.tested = tested
@@ -104,7 +96,7 @@ class CorpusResults:
                     run,
                     predictions.about,
                     predictions.fits,
-                    predictions.conditions,
+                    predictions.realised_rates,
                     predictions.values,
                     self.bootstrap.resample(predictions) if len(runs) > 1 else {},
                     self._confusion(predictions),
@@ -120,13 +112,18 @@ class CorpusResults:
             if metric == "corr"
             or any(np.isfinite(view[metric]).any() for run in self.runs for view in run.values.values())
         ]
-        self.key_metrics = [metric for metric in KEY_METRICS if metric in self.metrics]
+        self.key_metrics = [metric for metric in self.task.key_metrics if metric in self.metrics]
         self.protocols = self._protocols()
 
     def views(self, protocol: str) -> list[str]:
         """A protocol's conditions, then their mean where there is one."""
         has_mean = any(mean_name(protocol) in run.values for run in self.runs)
         return [condition.name for condition in self.protocols[protocol]] + [mean_name(protocol)] * has_mean
+
+    def realised_rate(self, condition: Condition) -> float:
+        """The mean over the results that have the condition."""
+        rates = [run.realised_rates[condition] for run in self.runs if condition in run.realised_rates]
+        return float(np.mean(rates))
 
     def estimates(self, view: str, metric: str) -> list[Estimate]:
         """One for each method."""
@@ -163,44 +160,6 @@ class CorpusResults:
             for (topic, note), names in methods.items()
         ]
 
-    def bins(self) -> list[str]:
-        """The names of a confusion matrix's rows: classes, points of the scale, or ranges of it."""
-        if self.target.classes:
-            return list(self.target.classes)
-        if self.target.bounds == SEVEN_POINT_SCALE:
-            return [str(point) for point in range(-3, 4)]
-        edges = self._edges()
-        return [f"{edges[index]:.3g} to {edges[index + 1]:.3g}" for index in range(SCORE_BINS)]
-
-    def bin_of(self, labels: Any) -> Any:
-        if self.target.classes:
-            return labels
-        if self.target.bounds == SEVEN_POINT_SCALE:
-            return rounded(labels, 3).astype(np.int64) + 3
-        # Rounded alike, a stored label and its float32 copy fall on the same side of an edge.
-        return np.digitize(labels.astype(np.float32), self._edges()[1:-1].astype(np.float32))
-
-    def _edges(self) -> Floats:
-        low, high = self.target.bounds or (self.labels.min(), self.labels.max())
-        return np.linspace(low, high, SCORE_BINS + 1)
-
-    def _real_predictions(self, run: Result) -> Predictions:
-        """Without any condition that names a modality which the rows lack, or that repeats another."""
-        predictions = Predictions(run.results, self.target)
-        letters = {LETTERS[modality] for modality in self.coverage.tested}
-        unreal = [c.name for c in predictions.conditions if c.rate is None and not letters >= set(c.name)]
-        # P3's rate is a share of the slots, so an absent modality that was counted makes every rate wrong.
-        unreal += [c.name for c in predictions.conditions if unreal and c.protocol == "P3"]
-        rated = [(c.protocol, c.rate) for c in predictions.conditions if c.rate is not None]
-        unreal += [condition_name(*each) for each in repeats(rated, self.coverage.test_rows())]
-        if not unreal:
-            return predictions
-        self.cautions.append(
-            f"{run.method}: {', '.join(dict.fromkeys(unreal))} are no conditions of their own on these "
-            "rows, and are left out here but not in metrics.json. Rebuild with `affectflow run`."
-        )
-        return Predictions(run.results, self.target, unreal)
-
     def _tested(self, run: Result, predictions: Predictions) -> dict[int, list[int]]:
         """The store's rows that each fold was tested on."""
         rows = np.array([self.row_of.get(id_, -1) for id_ in predictions.ids])[predictions.id_index]
@@ -224,22 +183,15 @@ class CorpusResults:
     def _confusion(self, predictions: Predictions) -> Floats | None:
         if predictions.complete is None:
             return None
-        rows = predictions.condition_index == predictions.conditions.index(predictions.complete)
-        true, predicted = self.bin_of(predictions.truth[rows]), self.bin_of(predictions.prediction[rows])
-        size = len(self.bins())
+        rows, size = predictions.is_complete, len(self.bins.names)
+        true, predicted = self.bins.of(predictions.truth[rows]), self.bins.of(predictions.prediction[rows])
         return np.bincount(true * size + predicted, minlength=size**2).reshape(size, size).astype(np.float64)
 
     def _protocols(self) -> dict[str, list[Condition]]:
-        """Every condition that any run has, with its realised rate averaged over them."""
-        by_name: dict[str, list[Condition]] = {}
-        for condition in sorted((each for run in self.runs for each in run.conditions), key=condition_order):
-            by_name.setdefault(condition.name, []).append(condition)
+        """Every condition that any result has."""
         protocols: dict[str, list[Condition]] = {}
-        for name, alike in by_name.items():
-            realised = float(np.mean([condition.realised_rate for condition in alike]))
-            protocols.setdefault(alike[0].protocol, []).append(
-                Condition(name, alike[0].protocol, alike[0].rate, realised)
-            )
+        for condition in sorted({c for run in self.runs for c in run.realised_rates}, key=lambda c: c.order):
+            protocols.setdefault(condition.protocol, []).append(condition)
         # With one modality, P1 is the complete condition and nothing else.
         if len(protocols.get(FIXED, ())) == 1:
             del protocols[FIXED]

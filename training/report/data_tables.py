@@ -19,7 +19,7 @@ FOLDERS = re.compile(r"""(?<![^\s'"(])(?:/|[A-Za-z]:\\)(?:[^\s/\\]+[/\\])+""")
 
 
 def splits(corpus: CorpusResults) -> Table:
-    bins, bin_of_row = corpus.bins(), corpus.bin_of(corpus.labels)
+    bins, bin_of_row = corpus.bins.names, corpus.bins.of(corpus.labels)
     rows: list[list[Cell]] = []
     for fold in range(len(corpus.store.folds)):
         for split in SPLITS:

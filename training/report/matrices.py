@@ -7,8 +7,8 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from affectflow.training.metrics import Floats
 from affectflow.training.report.canvas import FONT_POINTS, INK, inches, label, panels
+from affectflow.training.tasks.base import Floats
 
 CLASS_LABEL_LENGTH = 20  # characters
 TITLE_CHARACTERS_PER_INCH = 14

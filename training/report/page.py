@@ -10,7 +10,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from affectflow.files import atomic_path, value_digest, writing
 from affectflow.training.evaluation.bootstrap import Difference
-from affectflow.training.evaluation.results import CAUTION
+from affectflow.training.evaluation.summary import CAUTION
 from affectflow.training.report.canvas import Picture
 from affectflow.training.report.corpus import Standing
 from affectflow.training.report.tables import (

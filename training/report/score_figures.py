@@ -3,8 +3,9 @@
 import numpy as np
 from matplotlib.colors import Normalize
 
-from affectflow.training.evaluation.results import FIXED, scale, shown
-from affectflow.training.metrics import METRICS, Floats
+from affectflow.training.evaluation.conditions import FIXED
+from affectflow.training.evaluation.estimates import scale, shown
+from affectflow.training.metrics import METRICS
 from affectflow.training.report.canvas import (
     FONT_POINTS,
     LEGEND_ROW_INCHES,
@@ -18,6 +19,7 @@ from affectflow.training.report.corpus import CorpusResults
 from affectflow.training.report.matrices import count_matrices, shade_cells
 from affectflow.training.report.score_tables import protocol_note, protocol_title
 from affectflow.training.report.tables import metric_title
+from affectflow.training.tasks.base import Floats
 
 CELL_INCHES = (0.47, 0.24)
 
@@ -59,7 +61,7 @@ def rate_curves(corpus: CorpusResults, protocol: str) -> Picture:
             style = line_style(index)
             lines += panel.plot(rates, mean, **style)
             panel.fill_between(rates, mean - std, mean + std, color=style["color"], alpha=0.08, linewidth=0)
-        ticks = [f"{each.rate:g}\n({each.realised_rate:.2f})" for each in conditions]
+        ticks = [f"{each.rate:g}\n({corpus.realised_rate(each):.2f})" for each in conditions]
         panel.set_xticks(rates, ticks, size=FONT_POINTS - 1.5)
         panel.set(title=metric_title(metric), xlabel=f"{protocol_title(protocol)} (realised)")
         panel.grid(axis="y")
@@ -74,8 +76,8 @@ def rate_curves(corpus: CorpusResults, protocol: str) -> Picture:
 
 def confusion_matrices(corpus: CorpusResults) -> Picture:
     matrices = [(run.run.method, run.confusion) for run in corpus.runs if run.confusion is not None]
-    figure = count_matrices(matrices, corpus.bins(), "Truth", "Prediction")
-    caption = "Per cent of each true row, in the complete condition, over all seeds and folds."
-    if not corpus.target.classes:
-        caption += " Scores beyond the scale count with its ends."
-    return Picture.of(figure, "confusion", f"{corpus.name}: confusion matrices", caption)
+    figure = count_matrices(matrices, corpus.bins.names, "Truth", "Prediction")
+    caption = (
+        f"Per cent of each true row, in the complete condition, over all seeds and folds. {corpus.bins.note}"
+    )
+    return Picture.of(figure, "confusion", f"{corpus.name}: confusion matrices", caption.strip())

@@ -3,7 +3,9 @@
 from collections.abc import Sequence
 
 from affectflow.training.evaluation.bootstrap import CONFIDENCE, RESAMPLES
-from affectflow.training.evaluation.results import FIXED, Estimate, mean_name
+from affectflow.training.evaluation.conditions import FIXED
+from affectflow.training.evaluation.estimates import Estimate
+from affectflow.training.evaluation.results import mean_name
 from affectflow.training.metrics import METRICS
 from affectflow.training.report.corpus import CorpusResults, Standing
 from affectflow.training.report.tables import CLOSE_MARK, Cell, Number, Table, metric_title
@@ -69,7 +71,7 @@ def by_condition(corpus: CorpusResults, protocol: str, metric: str) -> Table:
     if protocol == FIXED:
         titles = [condition.name.upper() for condition in corpus.protocols[protocol]]
     else:
-        titles = [f"{each.rate:g} ({each.realised_rate:.2f})" for each in corpus.protocols[protocol]]
+        titles = [f"{each.rate:g} ({corpus.realised_rate(each):.2f})" for each in corpus.protocols[protocol]]
         note += " The realised rate is in brackets, and the mean is over all rates shown."
         names = {each.name for each in corpus.protocols[protocol]}
         if len(names) > 1 and (own := names.intersection(corpus.unlisted)):
@@ -123,7 +125,7 @@ def by_fit(corpus: CorpusResults, view: str) -> Table:
 
 
 def confusion_counts(corpus: CorpusResults) -> Table:
-    bins = corpus.bins()
+    bins = corpus.bins.names
     rows: list[Sequence[Cell]] = [
         [run.run.method, name, *map(Number, counts)]
         for run in corpus.runs

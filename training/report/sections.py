@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from affectflow.training.evaluation.results import FIXED, mean_name
+from affectflow.training.evaluation.conditions import FIXED
+from affectflow.training.evaluation.results import mean_name
 from affectflow.training.report import data_tables, generated, learning, score_figures, score_tables
 from affectflow.training.report.canvas import styled
 from affectflow.training.report.corpus import CorpusResults, Result

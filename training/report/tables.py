@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from affectflow.training.evaluation.bootstrap import Difference
-from affectflow.training.evaluation.results import scale
+from affectflow.training.evaluation.estimates import scale
 from affectflow.training.metrics import METRICS
 from affectflow.training.report.corpus import Standing
 

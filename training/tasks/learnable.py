@@ -4,11 +4,13 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from affectflow.errors import AffectflowError
+from affectflow.records import Label, Target
 from affectflow.store.tables import Fold
+from affectflow.training.tasks.registry import task_of
 
 
-def check_labels(labels: Mapping[str, float | str], folds: Sequence[Fold]) -> None:
-    """`labels` is by id. One stray test row of a class that is never trained gets only a caution."""
+def check_labels(labels: Mapping[str, Label], folds: Sequence[Fold], target: Target) -> None:
+    """`labels` is by id."""
     for number, fold in enumerate(folds):
         where = f" of fold {number}" * (len(folds) > 1)
         train, test = (
@@ -20,10 +22,4 @@ def check_labels(labels: Mapping[str, float | str], folds: Sequence[Fold]) -> No
                 f"Every training row{where} has the label {next(iter(train))!r}, so there is nothing to "
                 "learn. Check the corpus's labels, its `target` and its split."
             )
-        for name, count in test.items():
-            if isinstance(name, str) and name not in train and count > 1:
-                raise AffectflowError(
-                    f"The class '{name}' has {count} test rows but no training row{where}, so no model can "
-                    "predict it. Correct the label, choose a split that trains on the class, or remove "
-                    "its rows."
-                )
+        task_of(target).check_parts(train, test, where)

@@ -22,7 +22,8 @@ from affectflow.pipeline.workspace.git import git, with_identity
 from affectflow.pipeline.workspace.outdated import set_aside
 from affectflow.pipeline.workspace.params import Params, with_changes
 from affectflow.pipeline.workspace.paths import ABLATED, SCRATCH_PREFIX, Workspace
-from affectflow.training.evaluation.results import CAUTION, METRICS_FILE
+from affectflow.training.evaluation.results import METRICS_FILE
+from affectflow.training.evaluation.summary import CAUTION
 from affectflow.training.report import Result, comparison_cautions, comparison_rows, write_comparison
 
 MAX_COMBINATIONS = 256

@@ -1,7 +1,7 @@
 """Writing a store as a pickle that MMSA trains on."""
 
 import pickle
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -14,9 +14,10 @@ from affectflow.features.published.pickles import ABOUT, TOKENIZER
 from affectflow.files import atomic_path
 from affectflow.pipeline.commands.export.steps import PieceSteps, feature_arrays, token_arrays, tokenise
 from affectflow.pipeline.corpora.readers.pickle_labels import SINGLE_MODALITY_LABELS
-from affectflow.pipeline.corpora.sentiment import POLARITIES, SCALE, polarity
 from affectflow.records import MODALITIES, SPLITS
 from affectflow.store.store import Store
+from affectflow.training.tasks.base import MmsaLabels
+from affectflow.training.tasks.registry import task_of
 
 BERT_MAX_TOKENS = 512
 SPECIAL_TOKENS = 2  # [CLS] and [SEP]
@@ -56,7 +57,10 @@ def export_pickle(
             f"Padded to {length} tokens, the pickle would take {size / 1e9:.0f} GB, and MMSA reads it whole. "
             f"The limit is {MAX_BYTES / 1e9:.0f} GB: give --max-tokens {int(length * MAX_BYTES / size)}."
         )
-    content = [_annotations(store, rows) | token_arrays([tokens[r] for r in rows], length) for rows in parts]
+    labels = task_of(store.info.corpus.target).to_mmsa(store)
+    content = [
+        _annotations(store, labels, rows) | token_arrays([tokens[r] for r in rows], length) for rows in parts
+    ]
     for modality in MODALITIES:
         for part, arrays in zip(content, feature_arrays(store, modality, parts, tokens, length), strict=True):
             part.update(arrays)
@@ -67,34 +71,22 @@ def export_pickle(
         f"Rows: {sizes}, in {out.stat().st_size / 1e6:,.0f} MB.",
         f"Rows are padded to {length} tokens of {TOKENIZER}, and the padding holds the row's mean.",
         *_row_notes(store, fold, tokens, max_tokens),
-        *_label_notes(store),
+        *labels.notes,
         "MMSA has no masks: it reads a step that is not valid, such as one with no face, as zeros.",
         f"MMSA's Self-MM needs the number of training rows: config={{'train_samples': {len(parts[0])}}}.",
     ]
 
 
-def _annotations(store: Store, rows: Sequence[int]) -> dict[str, Any]:
+def _annotations(store: Store, labels: MmsaLabels, rows: list[int]) -> dict[str, Any]:
     def column(name: str) -> list[Any]:
         values = store.column(name)
         return [values[row] for row in rows]
 
-    target, ids, labels = store.info.corpus.target, column("id"), column("label")
-    scores, classes = labels, None
-    if target.classes:
-        classes = [target.classes.index(label) for label in labels]
-        # MMSA's metrics go by the sign of these.
-        if _has_signed_scores(store):
-            scores = column("score")
-        elif "score" in store.columns:
-            scores = [2 * index / (len(target.classes) - 1) - 1 for index in classes]
-        else:
-            scores = classes
-    elif (neutral := _neutral_score(store)) is not None:
-        classes = [polarity(label - neutral) for label in labels]
-    part = {
+    ids = column("id")
+    part: dict[str, Any] = {
         "id": list(map(_mmsa_id, ids, column("recording"))),
         "raw_text": column("transcript") if "text" in store.info.streams else [""] * len(rows),
-        "regression_labels": np.array(scores, np.float64),
+        "regression_labels": labels.scores[rows].astype(np.float64),
         **{
             f"regression_labels_{letter}": np.array(column(name), np.float64)
             for name, letter in SINGLE_MODALITY_LABELS.items()
@@ -105,27 +97,15 @@ def _annotations(store: Store, rows: Sequence[int]) -> dict[str, Any]:
         "speaker": column("speaker"),
         "recording": column("recording"),
         ABOUT: {
-            "target": asdict(target),
+            "target": asdict(store.info.corpus.target),
             "names": {modality: list(store.names(modality)) for modality in store.info.streams},
             "absent": [modality for modality in MODALITIES if modality not in store.info.streams],
         },
     }
-    if classes is not None:
-        part["classification_labels"] = np.array(classes, np.int64)
-        part["annotations"] = labels if target.classes else [POLARITIES[index].title() for index in classes]
+    if labels.classes is not None:
+        part["classification_labels"] = labels.classes[rows]
+        part["annotations"] = [labels.annotations[row] for row in rows]
     return part
-
-
-def _has_signed_scores(store: Store) -> bool:
-    """Whether the classes were made from scores that are neutral at zero, unlike ratings of 1 to 5."""
-    return "score" in store.columns and min(store.column("score")) < 0
-
-
-def _neutral_score(store: Store) -> float | None:
-    """Zero on a scale that reaches both sides of it, and else the middle of the scale, if that is stated."""
-    bounds, labels = store.info.corpus.target.bounds, store.column("label")
-    low, high = bounds or (min(labels), max(labels))
-    return 0.0 if low < 0 < high else (low + high) / 2 if bounds else None
 
 
 def _mmsa_id(id_: str, recording: str | None) -> str:
@@ -157,26 +137,4 @@ def _row_notes(store: Store, fold: int, tokens: Mapping[int, PieceSteps], max_to
             "step of the time grid" if store.info.grid_step else "word, as the features came cut into words"
         )
         notes.append(f"No transcript is written: a row has one [UNK] token for each {step}.")
-    return notes
-
-
-def _label_notes(store: Store) -> list[str]:
-    target = store.info.corpus.target
-    if target.classes:
-        numbering = ", ".join(f"{index} {name}" for index, name in enumerate(target.classes))
-        read = "MMSA treats the numbers as scores"
-        if _has_signed_scores(store):
-            read = "MMSA reads the scores that they were made from"
-        elif "score" in store.columns:
-            read = "MMSA goes by sign, so it reads them as scores from -1 to 1"
-        return [f"Classes are numbered ({numbering}). {read}."]
-    if target.convention == "sims":
-        return ["The labels are CH-SIMS's: run MMSA with the dataset name 'sims'."]
-    if target.bounds == SCALE:
-        return []
-    notes = ["MMSA's accuracies and F1 assume scores from -3 to 3. On another scale, use only MAE and Corr."]
-    if (neutral := _neutral_score(store)) is None:
-        notes.append("No row is called negative or positive, since the corpus has no `bounds`.")
-    elif neutral:
-        notes.append(f"A score of {neutral:g}, the middle of the scale, is called neutral.")
     return notes

@@ -13,9 +13,9 @@ from affectflow.pipeline.corpora.parsing.spelling import as_written
 from affectflow.pipeline.corpora.parsing.tree import AUDIO_SUFFIXES, VIDEO_SUFFIXES, Shelf, Tree
 from affectflow.pipeline.corpora.reader import Counts, Listing, Reader
 from affectflow.pipeline.corpora.readers import video_splits
-from affectflow.pipeline.corpora.sentiment import SCALE, SENTIMENT, SentimentTarget, with_target
+from affectflow.pipeline.corpora.sentiment import SENTIMENT, SentimentTarget, with_target
 from affectflow.pipeline.corpora.splits import SPLIT_NAMES, Folds
-from affectflow.records import Media, Problem, Split, Utterance
+from affectflow.records import SCALE, Media, Problem, Split, Utterance
 
 MOSI_COUNTS = Counts(2199, {"train": 1284, "valid": 229, "test": 686}, corpus="mosi")
 MOSEI_COUNTS = Counts(22856, {"train": 16326, "valid": 1871, "test": 4659}, corpus="mosei")

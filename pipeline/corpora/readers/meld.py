@@ -11,9 +11,8 @@ from affectflow.errors import AffectflowError
 from affectflow.pipeline.corpora.parsing.sheet import Row, read_sheet
 from affectflow.pipeline.corpora.parsing.tree import VIDEO_SUFFIXES, Shelf, seconds
 from affectflow.pipeline.corpora.reader import Counts, Listing, Reader
-from affectflow.pipeline.corpora.sentiment import POLARITIES
 from affectflow.pipeline.corpora.splits import SPLIT_NAMES, Folds
-from affectflow.records import Media, Problem, ProblemKind, Split, Target, Utterance
+from affectflow.records import POLARITIES, Media, Problem, ProblemKind, Split, Target, Utterance
 
 PARTS = ("train", "dev", "test")
 FOLDERS = {

@@ -12,6 +12,8 @@ from affectflow.pipeline.corpora.readers import pickle_labels
 from affectflow.pipeline.corpora.sentiment import BY_SIGN, SentimentTarget, with_target
 from affectflow.pipeline.corpora.splits import SPLIT_NAMES, Folds
 from affectflow.records import Media, Problem, Split, Target, Utterance
+from affectflow.training.tasks.base import Task
+from affectflow.training.tasks.registry import task_of
 from affectflow.words import split_words
 
 if TYPE_CHECKING:
@@ -41,16 +43,16 @@ class MmsaPickle(Reader):
 
     def read(self) -> Listing:
         file = self._open()
-        classes = tuple(file.about["target"]["classes"]) if file.about else ()
-        if classes and (self.options.target in BY_SIGN or self.options.bounds):
+        task = task_of(Target("", tuple(file.about["target"]["classes"]) if file.about else ()))
+        if not task.has_scale and (self.options.target in BY_SIGN or self.options.bounds):
             option = "bounds" if self.options.bounds else f"target: {self.options.target}"
-            raise AffectflowError(f"{self._path()} holds classes, so `{option}` cannot apply.")
+            raise AffectflowError(f"{self._path()} holds {task.noun}, so `{option}` cannot apply.")
         rows: list[Utterance] = []
         fold: dict[str, Split] = {}
         for name in file.parts:
             if name.lower() not in SPLIT_NAMES:
                 raise AffectflowError(f"{self._path()} has a part '{name}'. Expected: train, valid, test.")
-            found = list(self._utterances(file, name, classes))
+            found = list(self._utterances(file, name, task))
             rows += found
             fold.update((row.id, SPLIT_NAMES[name.lower()]) for row in found)
         known, usual = (
@@ -90,11 +92,11 @@ class MmsaPickle(Reader):
             raise AffectflowError(f"{self.root} holds several pickles: {names}. Make one of them the root.")
         return found[0]
 
-    def _utterances(self, file: "FeaturePickle", name: str, classes: tuple[str, ...]) -> Iterator[Utterance]:
+    def _utterances(self, file: "FeaturePickle", name: str, task: Task) -> Iterator[Utterance]:
         from affectflow.features.published.layouts import ID_SEPARATOR, as_text
 
         part, path = file.parts[name], str(self._path())
-        labels = self._numbers(part, "regression_labels")
+        labels = task.from_mmsa(lambda key: self._numbers(part, key))
         extras = {
             column: self._numbers(part, key)
             for column, letter in pickle_labels.SINGLE_MODALITY_LABELS.items()
@@ -114,7 +116,7 @@ class MmsaPickle(Reader):
             slots = tuple((float(k), k + 1.0) for k in range(len(split_words(text))))
             yield Utterance(
                 part["utterance_id"][row] if file.about else id_.replace(ID_SEPARATOR, "_"),
-                classes[int(part["classification_labels"][row])] if classes else label,
+                label,
                 text,
                 original,
                 speaker=part["speaker"][row] if file.about else None,

@@ -22,8 +22,8 @@ from affectflow.pipeline.corpora.readers.cmu import (
     checked_span,
 )
 from affectflow.pipeline.corpora.readers.video_splits import mosei_parts
-from affectflow.pipeline.corpora.sentiment import SCALE, SENTIMENT
-from affectflow.records import Problem, Split, Utterance
+from affectflow.pipeline.corpora.sentiment import SENTIMENT
+from affectflow.records import SCALE, Problem, Split, Utterance
 
 TRANSCRIPT_LINE = re.compile(r".+?___(\d+)___(-?\d+\.?\d*)___(-?\d+\.?\d*)___(.*)")
 MIN_OVERLAP = 0.8  # intersection over union at which a label's interval is a transcript segment's

@@ -13,8 +13,8 @@ from affectflow.pipeline.corpora.parsing.spelling import as_written
 from affectflow.pipeline.corpora.reader import Listing
 from affectflow.pipeline.corpora.readers.cmu import MOSI_COUNTS, CmuReader, Footage, checked_span
 from affectflow.pipeline.corpora.readers.video_splits import mosi_parts
-from affectflow.pipeline.corpora.sentiment import SCALE, SENTIMENT
-from affectflow.records import Problem, Split, Utterance
+from affectflow.pipeline.corpora.sentiment import SENTIMENT
+from affectflow.records import SCALE, Problem, Split, Utterance
 
 TRANSCRIPT_LINE = re.compile(r"(\d+)_(?:DELIM_)?\s*(.*)")
 

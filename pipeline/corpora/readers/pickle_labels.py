@@ -9,9 +9,9 @@ import numpy as np
 
 from affectflow.pipeline.corpora.reader import Counts, Listing
 from affectflow.pipeline.corpora.readers.cmu import MOSEI_COUNTS, MOSI_COUNTS
-from affectflow.pipeline.corpora.sentiment import POLARITIES, SCALE, SENTIMENT
-from affectflow.records import Split, Target, Utterance
-from affectflow.training.metrics import SIMS_EDGES, sims_classes
+from affectflow.pipeline.corpora.sentiment import SENTIMENT
+from affectflow.records import POLARITIES, SCALE, Split, Target, Utterance
+from affectflow.training.tasks.scores import SIMS_EDGES, sims_classes
 
 SINGLE_MODALITY_LABELS = {"text_label": "T", "audio_label": "A", "vision_label": "V"}  # CH-SIMS has these
 SIMS_SENTIMENT = Target("sentiment", bounds=(-1.0, 1.0), convention="sims")

@@ -11,7 +11,7 @@ from affectflow.training.data import streams as data
 from affectflow.training.data.lengths import similar_lengths, within_budget
 from affectflow.training.data.tokens import TokenTable
 from affectflow.training.masks import Erasure
-from affectflow.training.spec import LabelCoding
+from affectflow.training.tasks.registry import task_of
 from tests.builders.methods import Untrained
 from tests.builders.store import make_rows, write_store
 
@@ -99,7 +99,7 @@ def test_an_erased_word_is_unknown_in_every_window_and_special_tokens_are_spared
     ],
 )
 def test_any_scale_of_scores_is_mapped_within_three_of_a_neutral_point_and_back(bounds, scores, coded):
-    coding = LabelCoding.fit(Target("score", bounds=bounds), scores)
+    coding = task_of(Target("score", bounds=bounds)).coding(scores)
     np.testing.assert_allclose(coding.encode(scores), coded, atol=1e-6)
     np.testing.assert_allclose(coding.decode(np.array(coded)[:, None]), scores, atol=1e-9)
 

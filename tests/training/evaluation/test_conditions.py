@@ -12,12 +12,11 @@ from hypothesis.extra.numpy import arrays
 from affectflow.errors import AffectflowError
 from affectflow.records import MODALITIES
 from affectflow.training.evaluation.protocols import RandomProtocols
-from affectflow.training.evaluation.results import headline
+from affectflow.training.evaluation.summary import headline
 from affectflow.training.fitting import loop
 from affectflow.training.predict import predict
 from affectflow.training.report import Result, comparison_rows, write_report
 from tests.builders.methods import small
-from tests.builders.results import build_run, made_up_predictions
 from tests.builders.store import make_rows, train_into, write_store
 
 QUICK = {"epochs": 2}
@@ -111,18 +110,6 @@ def test_a_rate_is_left_out_only_if_its_masks_are_another_s(available, protocol)
     assert all(masks[rate] == masks[first] for rate, first in same.items())
     if protocol != "P3":  # P3's distinct chances may happen to hit the same slots.
         assert len(masks) - len(same) == len(set(masks.values()))
-
-
-def test_the_report_leaves_out_what_a_results_file_holds_beyond_the_real_conditions(tmp_path):
-    store = store_without(tmp_path, "vision")
-    predictions = made_up_predictions(store, 1.0, rates={"P3": (0, 0.3), "P2-single": (0.5, 0.51)})
-    build_run(tmp_path / "results", store, "mine", predictions)
-    tables, mae = report_tables(tmp_path, store), errors(predictions)
-    assert list(tables["P1-mae"]) == ["Method", "AT", "A", "T", "Mean"]
-    assert tables["incomplete"]["MAE"].item() == pytest.approx((mae["a"] + mae["t"]) / 2)
-    assert list(tables["P2-single-mae"]) == ["Method", "0.5 (0.50)", "Mean"]
-    assert "P3-mae" not in tables
-    assert tables["coverage-parts"]["With audio"].tolist() == [24, 8, 20]
 
 
 def test_a_rate_that_only_train_under_names_is_not_in_the_protocol_s_mean(tmp_path):

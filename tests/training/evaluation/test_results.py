@@ -8,7 +8,7 @@ import pytest
 
 from affectflow.errors import AffectflowError
 from affectflow.store.tables import write_table
-from affectflow.training.evaluation.results import headline, write_metrics
+from affectflow.training.evaluation.summary import headline, write_metrics
 from tests.builders.results import EMOTION, SENTIMENT, build_run, build_store, made_up_predictions
 
 
@@ -97,7 +97,7 @@ def test_the_headline_loads_no_heavy_library_and_the_report_no_torch(tmp_path):
     store = build_store(tmp_path / "corpus")
     build_run(tmp_path, store, "mine", made_up_predictions(store, 1.0))
     script = (
-        "import pathlib, sys; from affectflow.training.evaluation.results import headline;"
+        "import pathlib, sys; from affectflow.training.evaluation.summary import headline;"
         "assert headline(pathlib.Path(sys.argv[1]));"
         "assert not {'pandas', 'matplotlib', 'sklearn', 'pyarrow'} & set(sys.modules);"
         "import affectflow.training.report; assert 'torch' not in sys.modules"
