@@ -13,9 +13,6 @@ from affectflow.features.api import run_here
 from affectflow.features.timing.aligner import POOR_FIT
 from affectflow.features.timing.chain import TimingOptions, time_words
 from affectflow.features.timing.ctc import CtcAligner
-from affectflow.features.vision.face.networks import Mesh
-from affectflow.features.vision.face.weights import find_weights
-from affectflow.features.vision.facemesh import FaceMesh
 from affectflow.pipeline.stages.clips import as_clip, located_utterances
 from affectflow.pipeline.workspace.paths import Workspace
 from affectflow.training.methods.registry import METHODS
@@ -69,24 +66,6 @@ def test_stored_frames_are_those_of_one_clip_at_a_time_in_float32(built, modalit
             worst = max(worst, np.abs(stored[row].values - alone.values).max())
     print(f"{modality}: at most {worst:.1e} apart")
     assert worst <= tolerance
-
-
-def test_the_face_s_measures_are_those_of_litert_alone(built):
-    """Each crop follows from the last frame's points, so rounding can grow from frame to frame."""
-    store = open_store(built / "data/mosi")
-    stored, plain = store.stream("vision", "frames"), FaceMesh(FaceMesh.Options())
-    plain._tracker._networks.mesh = Mesh(find_weights(), fused=False)
-    errors = []
-    for row, utterance in list(enumerate(located_utterances(Workspace(built, built), "mosi")))[::16]:
-        if utterance.video:
-            frames = plain.extract(as_clip(utterance))
-            assert frames.valid.tolist() == stored[row].valid.tolist()
-            errors.append(
-                np.abs(frames.values - stored[row].values) / stored.values[stored.valid].std(axis=0)
-            )
-    errors = np.concatenate(errors)
-    print(f"in standard deviations: mean {errors.mean():.4f}, most {errors.max():.3f}")
-    assert errors.mean() < 0.02
 
 
 def test_swapped_transcripts_are_flagged_and_few_others(built):

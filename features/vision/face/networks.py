@@ -3,17 +3,16 @@
 
 import math
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-import cv2
 import numpy as np
 from ai_edge_litert.interpreter import Interpreter
 from numpy.typing import NDArray
 
-from affectflow.features.media.picture import Affine, Image, Picture
+from affectflow.features.media.picture import Affine, Picture
 from affectflow.features.vision.face.weights import DETECTOR, MESH
 
 INPUT_PIXELS = 192  # of both networks' square input
@@ -24,7 +23,6 @@ MIN_PRESENCE_LOGIT = 0.0
 SAME_FACE_OVERLAP = 0.3  # intersection over union
 CROP_SCALE = 1.5  # the mesh was trained on crops this much larger than the face
 OUTER_EYE_CORNERS = 33, 263
-AVX_512 = 13  # OpenCV's CV_CPU_AVX_512F
 
 
 class Square(NamedTuple):
@@ -121,21 +119,14 @@ def _overlap(centres: NDArray[np.float64], sizes: NDArray[np.float64]) -> NDArra
 
 
 class Mesh(_Network):
-    def __init__(self, folder: Path, fused: bool | None = None) -> None:
-        """By default the first layers are `fused` where the CPU has AVX-512, for which they are written."""
-        content = (folder / MESH).read_bytes()
-        self._fill: Callable[[Image, NDArray[np.float32]], object] = _to_unit_range
-        if cv2.checkHardwareSupport(AVX_512) if fused is None else fused:
-            from affectflow.features.vision.face.fused import FusedLayers
-
-            layers = FusedLayers(content)
-            content, self._fill = layers.rest, layers.run
-        super().__init__(content)
+    def __init__(self, folder: Path) -> None:
+        super().__init__((folder / MESH).read_bytes())
 
     def __call__(self, picture: Picture, square: Square) -> Face | None:
         """The face in a crop, if there is one."""
         to_picture = square.to_picture(INPUT_PIXELS)
-        self._fill(picture.region(to_picture, INPUT_PIXELS, INPUT_PIXELS), self._input()[0])
+        crop = picture.region(to_picture, INPUT_PIXELS, INPUT_PIXELS)
+        np.multiply(crop, np.float32(1 / 255), out=self._input()[0])
         found, presence = self._run()
         if not presence.item() > MIN_PRESENCE_LOGIT:
             return None
@@ -150,7 +141,3 @@ class Mesh(_Network):
         across, down, _ = (points[:, OUTER_EYE_CORNERS[1]] - points[:, OUTER_EYE_CORNERS[0]]).tolist()
         side = CROP_SCALE * max(right - left, bottom - top)
         return Face(points.T, Square((left + right) / 2, (top + bottom) / 2, side, math.atan2(down, across)))
-
-
-def _to_unit_range(image: Image, out: NDArray[np.float32]) -> None:
-    np.multiply(image, np.float32(1 / 255), out=out)
