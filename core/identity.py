@@ -1,5 +1,6 @@
 """What stands for a component's code and options in a cache key."""
 
+from inspect import get_annotations
 from typing import Any
 
 from pydantic import BaseModel
@@ -7,13 +8,19 @@ from pydantic import BaseModel
 
 def declared_versions(component: type) -> list[int]:
     """The `version` of each of affectflow's classes that this one is or extends, its own first."""
-    ours = (vars(base) for base in component.__mro__ if base.__module__.startswith("affectflow."))
-    return [members["version"] for members in ours if "version" in members]
+    return [vars(base)["version"] for base in component.__mro__ if _is_ours(base) and "version" in vars(base)]
 
 
 def departures(options: BaseModel) -> dict[str, Any]:
-    """The options that are not at their default, so that a new option changes no key.
+    """The options that are not at affectflow's default, so that a new option of ours changes no key.
 
-    A new default therefore needs a new version.
+    A new default therefore needs a new version. An option that a user's class declares always counts,
+    since its default may come from outside the source that is hashed, such as from the environment.
     """
-    return options.model_dump(mode="json", exclude_defaults=True)
+    own = {name for base in type(options).__mro__ if not _is_ours(base) for name in get_annotations(base)}
+    chosen = options.model_dump(mode="json", exclude_defaults=True)
+    return chosen | options.model_dump(mode="json", include=own)
+
+
+def _is_ours(base: type) -> bool:
+    return base.__module__.startswith("affectflow.")

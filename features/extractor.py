@@ -24,8 +24,14 @@ class Extractor(ABC):
     """`text`, `audio` or `vision`."""
     name: ClassVar[str]
     """Of an aligner or a recogniser. Other extractors are named in `params.yaml`."""
+    version: ClassVar[int] = 1
+    """Each built-in class declares its own, and raises it when its values or a default change.
+
+    This one stands for what any extractor may rely on: `frames`, `attempt`, `read_audio`, `Video` and
+    `FaceTracker`. A user's class needs none, since its source is hashed.
+    """
     libraries: ClassVar[tuple[str, ...]] = ()
-    """The distributions whose versions decide the result. A new version reruns the extractor."""
+    """The distributions whose versions decide the values beyond rounding. A new one reruns the extractor."""
     uses_torch: ClassVar[bool] = False
     """Such an extractor gets several threads, or a GPU, per worker."""
     memory_gb: ClassVar[float] = 1.0
@@ -46,6 +52,11 @@ class Extractor(ABC):
 
         Returns what identifies it, such as `model` and `revision`. A change reruns the extractor.
         """
+        return {}
+
+    @classmethod
+    def remarks(cls, options: Any) -> dict[str, str]:
+        """What the store's recipe should tell its readers of these values. No key depends on it."""
         return {}
 
     @classmethod

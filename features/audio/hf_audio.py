@@ -12,7 +12,8 @@ from affectflow.records import Clip, Column, Frames
 
 class HfAudio(ModelExtractor):
     modality = "audio"
-    libraries = ("transformers", "torch", "av")
+    version = 1
+    libraries = ("transformers", "av")
     memory_gb = 2.5
     batch_size = 8
 

@@ -25,7 +25,8 @@ Feature = Literal["mfcc", "log_mel", "pitch", "energy"]
 
 class Librosa(Extractor):
     modality = "audio"
-    libraries = ("librosa", "scipy", "av")
+    version = 1
+    libraries = ("librosa", "av")
     memory_gb = 1.2  # for a clip of the greatest length
 
     class Options(Extractor.Options):

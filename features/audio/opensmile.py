@@ -32,6 +32,7 @@ VOICED_ONLY = ("F0", "F1", "F2", "F3", "HNR", "logRelF0", *PER_PERIOD)
 
 class OpenSmile(Extractor):
     modality = "audio"
+    version = 1
     libraries = ("opensmile", "av")
     batch_size = 64
 

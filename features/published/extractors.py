@@ -52,6 +52,7 @@ class Published(Extractor):
 
 class PublishedText(Published):
     modality, field = "text", "text_features"
+    version = 1
 
     @classmethod
     def inputs(cls, clip: Clip) -> Clip:
@@ -67,10 +68,12 @@ class PublishedText(Published):
 
 class PublishedAudio(Published):
     modality, field = "audio", "audio"
+    version = 1
 
 
 class PublishedVision(Published):
     modality, field = "vision", "video"
+    version = 1
 
 
 def _open(path: Path) -> FeatureFile:

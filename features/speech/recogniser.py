@@ -40,7 +40,8 @@ class Whisper(ModelExtractor):
 
     modality = "text"
     name = "whisper"
-    libraries = ("transformers", "torch", "av")
+    version = 1
+    libraries = ("transformers", "av")
     memory_gb = 2.5
     batch_size = 4
     columns = (Column("unused"),)

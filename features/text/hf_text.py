@@ -18,7 +18,8 @@ GPU_PIECES_PER_PASS = 16_384
 
 class HfText(ModelExtractor):
     modality = "text"
-    libraries = ("torch", "transformers", "tokenizers")
+    version = 1
+    libraries = ("transformers", "tokenizers")
     memory_gb = 2.0
     batch_size = 128
 

@@ -49,6 +49,7 @@ class Aligner(Extractor):
     """Gives one frame per word, whose value is the word's score."""
 
     modality = "timing"
+    version = 1
     columns = COLUMNS
     least_fit: ClassVar[float]
     """Below this, the transcript is probably not what is said."""

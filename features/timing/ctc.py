@@ -20,7 +20,8 @@ MAX_TRELLIS_CELLS = 1_000_000_000  # one byte each
 
 class CtcAligner(Aligner, ModelExtractor):
     name = "ctc"
-    libraries = ("torch", "transformers", "av", "num2words")
+    version = 1
+    libraries = ("transformers", "av", "num2words")
     memory_gb = 2.5
     least_fit = 0.3
 
@@ -87,6 +88,7 @@ class CtcAligner(Aligner, ModelExtractor):
 class BackupAligner(CtcAligner):
     """Behind `hmm` it hears a second or two at a time, on which threads mostly wait for each other."""
 
+    version = 1
     batch_size = 64
 
     def align(self, samples: NDArray[np.float32], tokens: Sequence[str]) -> Alignment | None:

@@ -11,6 +11,7 @@ from affectflow.records import Clip, Column, Frames
 
 class FaceMesh(Extractor):
     modality = "vision"
+    version = 1
     libraries = FACE_LIBRARIES
     batch_size = 32
 

@@ -22,7 +22,8 @@ CROPS_AT_ONCE = 16
 
 class HfVision(ModelExtractor):
     modality = "vision"
-    libraries = (*FACE_LIBRARIES, "transformers", "torch")
+    version = 1
+    libraries = (*FACE_LIBRARIES, "transformers")
     memory_gb = 2.0
     batch_size = 4
 

@@ -30,6 +30,7 @@ SHOWN_SHARE = 0.7  # of the face crop's side: how far from its centre the pictur
 
 class OpenFace(Extractor):
     modality = "vision"
+    version = 1
     libraries = FACE_LIBRARIES
     memory_gb = 1.5
     batch_size = 4

@@ -91,7 +91,8 @@ def _extractor(stream: StreamRecipe) -> tuple[type[Extractor], dict[str, Any]]:
         options["revision"] = stream.backend["revision"]
     now = Job.create(stream.extractor, stream.kind, options).backend
     for name, then in stream.backend.items():
-        if now.get(name, then) != then:
+        # Only a user's class has a `source` now. A recipe with one for a built-in is an earlier release's.
+        if now.get(name, None if name == "source" else then) != then:
             was = "other code" if name == "source" else f"{name} {then}, and this is {now[name]}"
             print(f"Note: this model's {stream.extractor} features were made with {was}.", file=sys.stderr)
     return extractor, options

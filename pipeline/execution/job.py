@@ -1,16 +1,17 @@
 """An extractor with its options: all that a worker needs to know, and the key of its cached rows."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any
 
 from affectflow.features.extractor import Extractor
 from affectflow.features.registry import EXTRACTORS
 from affectflow.files import value_digest
+from affectflow.identity import declared_versions, departures
 from affectflow.options import parse_options
 from affectflow.pipeline.workspace.meanwhile import changed_meanwhile
-from affectflow.pipeline.workspace.sources import library_versions, source_digest
-from affectflow.records import MEDIA_FIELDS, Clip, Column
+from affectflow.pipeline.workspace.sources import is_own, library_versions, source_digest
+from affectflow.records import MEDIA_FIELDS, Clip, Column, Media
 from affectflow.store.recipe import StreamRecipe
 from affectflow.words import spaced_groups
 
@@ -21,18 +22,14 @@ class Job:
     kind: str
     options: dict[str, Any]
     backend: dict[str, str]
-    """Versions of the source, the libraries and the model."""
+    """The versions of the code, the libraries and the model, and the hash of a user's source."""
 
     @classmethod
     def create(cls, name: str, kind: str, options: Mapping[str, Any]) -> "Job":
         """Validate the options, and fetch the model if it is not there yet."""
         extractor = EXTRACTORS.load(kind)
         parsed = parse_options(extractor.Options, options, f"extractors.{name}")
-        backend = {
-            "source": _source(extractor),
-            **library_versions(extractor.libraries),
-            **extractor.prepare(parsed),
-        }
+        backend = code_versions(extractor) | _own_source(kind) | extractor.prepare(parsed)
         return cls(name, kind, parsed.model_dump(mode="json"), backend)
 
     @classmethod
@@ -45,29 +42,54 @@ class Job:
         return EXTRACTORS.load(self.kind)
 
     @property
+    def parsed_options(self) -> Extractor.Options:
+        return self.extractor.Options.model_validate(self.options)
+
+    @property
     def digest(self) -> str:
-        return value_digest([self.kind, self.options, self.backend])
+        """Names the folder of its rows. An aligner or a recogniser counts by name, so its module may move."""
+        known_as = self.kind if is_own(self.kind) else getattr(self.extractor, "name", self.kind)
+        return value_digest([known_as, departures(self.parsed_options), self.backend])
 
     def require_same_source(self) -> None:
-        if _source(self.extractor) != self.backend["source"]:
+        if _own_source(self.kind).get("source") != self.backend.get("source"):
             raise changed_meanwhile(f"The code of the extractor '{self.name}'")
 
     def stream_info(self, columns: tuple[Column, ...]) -> StreamRecipe:
+        backend = self.backend | self.extractor.remarks(self.parsed_options)
         return StreamRecipe(
-            extractor=self.name, kind=self.kind, options=self.options, backend=self.backend, columns=columns
+            extractor=self.name, kind=self.kind, options=self.options, backend=backend, columns=columns
         )
 
     def keys(self, clips: Iterable[Clip]) -> list[str]:
         """For each clip, a hash of what the extractor reads. Files count by content, so a corpus may move."""
-        extractor = self.extractor
-        by_path = extractor.reads_path(extractor.Options.model_validate(self.options))
+        by_path = self.extractor.reads_path(self.parsed_options)
         keys = []
-        for clip in map(extractor.inputs, clips):
-            files = (getattr(clip, field) for field in MEDIA_FIELDS)
-            described = [media and {**vars(media), "path": by_path and media.path} for media in files]
-            keys.append(value_digest([clip.words, spaced_groups(clip.words), described]))
+        for clip in map(self.extractor.inputs, clips):
+            files = {
+                name: _described(media, by_path) for name in MEDIA_FIELDS if (media := getattr(clip, name))
+            }
+            keys.append(value_digest([clip.words, spaced_groups(clip.words), files]))
         return keys
 
 
-def _source(extractor: type[Extractor]) -> str:
-    return source_digest(extractor.__module__, "affectflow.features.attempt")
+def code_versions(extractor: type[Extractor]) -> dict[str, str]:
+    """`version` is the class's own and then its bases', as in 2.1. Its libraries' follow."""
+    return {
+        "version": ".".join(map(str, declared_versions(extractor))),
+        **library_versions(extractor.libraries),
+    }
+
+
+def _own_source(kind: str) -> dict[str, str]:
+    if not is_own(kind):
+        return {}
+    return {"source": source_digest(kind.partition(":")[0], EXTRACTORS.load(kind).__module__)}
+
+
+def _described(media: Media, by_path: bool) -> dict[str, Any]:
+    """Without the fields that are at their default, so that a new field changes no key."""
+    chosen = {
+        each.name: value for each in fields(media) if (value := getattr(media, each.name)) != each.default
+    }
+    return chosen | {"path": by_path and media.path}

@@ -11,18 +11,19 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from affectflow import training
 from affectflow.errors import AffectflowError
 from affectflow.features.registry import EXTRACTORS
-from affectflow.files import atomic_path, file_digest, value_digest
+from affectflow.files import atomic_path, value_digest
 from affectflow.options import parse_options
+from affectflow.pipeline.execution.job import code_versions
 from affectflow.pipeline.execution.rows import retry_mark
 from affectflow.pipeline.workspace.corpus_fingerprint import corpus_fingerprint
 from affectflow.pipeline.workspace.methods import method_fingerprint
 from affectflow.pipeline.workspace.own_files.ledger import Ledger
 from affectflow.pipeline.workspace.params import NO_STREAM, Params
 from affectflow.pipeline.workspace.paths import STATE, Workspace
-from affectflow.pipeline.workspace.sources import is_own, library_versions, source_digest
+from affectflow.pipeline.workspace.sources import is_own
+from affectflow.pipeline.workspace.stage_versions import stage_version
 
 STAGES = "affectflow.pipeline.stages"
 STORE_ONLY = "AFFECTFLOW_STORE_ONLY"
@@ -61,8 +62,8 @@ def take(workspace: Workspace, name: str) -> Fingerprint:
         "corpora": partial(corpus_fingerprint, workspace, entry),
         "extractors": partial(_extractor, workspace, entry),
         "timing": partial(_timing, workspace),
-        "align": lambda: {"source": source_digest(f"{STAGES}.align")},
-        "report": _report,
+        "align": lambda: {"stage": stage_version("align")},
+        "report": lambda: {"stage": stage_version("report")},
     }
     found = takers[section]() | {"params": params_digest(workspace.params, name)}
     if own := own_files_digest(workspace, name):
@@ -133,16 +134,11 @@ def validate_extractors(workspace: Workspace) -> None:
             raise AffectflowError(f"streams.{modality} is '{name}', but that extractor gives {gives}.")
 
 
-def _report() -> Fingerprint:
-    templates = sorted(Path(training.__file__).parent.glob("report/page.*"))
-    return {"source": source_digest(f"{STAGES}.report"), "templates": list(map(file_digest, templates))}
-
-
 def _timing(workspace: Workspace) -> Fingerprint:
     chain = workspace.params.timing.chain()
     return {
-        "source": source_digest(f"{STAGES}.timing"),
-        **library_versions(name for aligner, _ in chain for name in aligner.libraries),
+        "stage": stage_version("timing"),
+        "aligners": [code_versions(aligner) for aligner, _ in chain],
         "retry": [retry_mark(workspace.row_cache, aligner.name) for aligner, _ in chain],
         # The fallback's model is fetched only when a clip needs it.
         **chain[0][0].prepare(chain[0][0].Options(**chain[0][1])),
@@ -154,6 +150,6 @@ def _extractor(workspace: Workspace, name: str) -> Fingerprint:
         return {}
     return {
         **workspace.job(name).backend,
-        "stage": source_digest(f"{STAGES}.extract"),
+        "stage": stage_version("extract"),
         "retry": retry_mark(workspace.row_cache, name),
     }

@@ -210,7 +210,7 @@ def test_predict_follows_the_recipe_s_options_and_notes_other_code(copy, capsys)
     affectflow(copy, "run", "train")
     command(copy, "git", "checkout", "params.yaml")
     card = copy / "models/demo/late_fusion/seed0-fold0/model.json"
-    card.write_text(re.sub(r'"source": "\w+"', '"source": "earlier"', card.read_text()))
+    card.write_text(re.sub(r'"version": "[\d.]+"', '"source": "earlier"', card.read_text()))
     [answer] = predict_media(card.parent, [CORPUS / TEST_ROW["media"]], [TEST_ROW["text"]], "", [])
     stored = pd.read_parquet(copy / "results/demo/late_fusion/predictions.parquet").set_index(
         ["id", "condition"]

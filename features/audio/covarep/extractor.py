@@ -24,7 +24,8 @@ COLUMNS = (
 
 class Covarep(Extractor):
     modality = "audio"
-    libraries = ("av", "numba", "numpy", "scipy")
+    version = 1
+    libraries = ("av",)
     memory_gb = 2.0  # for a clip of the greatest length
 
     class Options(Extractor.Options):
@@ -42,7 +43,7 @@ class Covarep(Extractor):
         self._threads = ThreadpoolController()
 
     @classmethod
-    def prepare(cls, options: Options) -> dict[str, str]:
+    def remarks(cls, options: Options) -> dict[str, str]:
         if options.quirks:
             return {"Rd": "conjugated pulse, as in COVAREP 1.4.2", "MCEP": "stretched in time", **CREAK_NOTE}
         return {"Rd": "as published, and as in COVAREP 1.4.1", "MCEP": "at true times"}

@@ -33,7 +33,8 @@ Found = tuple[NDArray[np.integer], Floats, float]
 
 class HmmAligner(Aligner):
     name = "hmm"
-    libraries = ("pocketsphinx", "numba", "av", "num2words")
+    version = 1
+    libraries = ("pocketsphinx", "av", "num2words")
     memory_gb = 1.5
     batch_size = 64
     least_fit = 0.35

@@ -10,7 +10,7 @@ from affectflow.records import Problem
 RgbImage = NDArray[np.uint8]
 """[height, width, 3]"""
 NO_FACE = Problem("vision", "absent", "no face found")
-FACE_LIBRARIES = "ai-edge-litert", "av", "numba", "opencv-python-headless"
+FACE_LIBRARIES = "av", "opencv-python-headless"
 
 
 class FaceOptions(Options):

@@ -127,7 +127,7 @@ def test_a_key_follows_what_the_extractor_reads_and_nothing_else():
 def test_cached_rows_are_not_shared_between_options_or_versions():
     job = Job.create("egemaps", "opensmile", {})
     others = [Job.create("egemaps", "opensmile", {"set": "ComParE_2016"})]
-    others += [replace(job, backend={**job.backend, key: "newer"}) for key in ("source", "opensmile", "av")]
+    others += [replace(job, backend={**job.backend, key: "newer"}) for key in ("version", "opensmile", "av")]
     assert len({job.digest, *(other.digest for other in others)}) == 5
     assert Job.create("renamed", "opensmile", {"set": "eGeMAPSv02"}).digest == job.digest
 

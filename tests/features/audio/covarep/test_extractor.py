@@ -28,9 +28,9 @@ def pooled(frames, *spans):
 def test_only_quirks_have_a_creak_column_and_say_that_it_is_not_computed(tmp_path):
     default, quirky = (covarep_of(vowel(), tmp_path, quirks) for quirks in (False, True))
     assert (len(default.names), len(quirky.names), quirky.names[10]) == (73, 74, "creak")
-    assert "creak" not in {*default.names, *default.info, *Covarep.prepare(Covarep.Options())}
+    assert "creak" not in {*default.names, *default.info, *Covarep.remarks(Covarep.Options())}
     assert "not computed" in quirky.info["creak"]
-    assert "not computed" in Covarep.prepare(Covarep.Options(quirks=True))["creak"]
+    assert "not computed" in Covarep.remarks(Covarep.Options(quirks=True))["creak"]
     assert default.problems == ()
 
 
