@@ -38,7 +38,7 @@ SILENT = Problem("audio", "suspect", "sound is digital silence")
 @dataclass(frozen=True)
 class Sound:
     samples: NDArray[np.float32]
-    """[N] at `SAMPLE_RATE`, with full scale at 1. Sample 0 is the utterance's start."""
+    """[N] at `SAMPLE_RATE`, with full scale at 1. Sample 0 is the clip's start."""
     problems: tuple[Problem, ...] = ()
 
     @property

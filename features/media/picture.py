@@ -75,7 +75,7 @@ class Picture:
 
     def __init__(self, frame: av.VideoFrame, view: View, start: float, end: float) -> None:
         self.start, self.end = start, end
-        """The span that the picture stands for, from the utterance's start."""
+        """The span that the picture stands for, from the clip's start."""
         self.width, self.height = view.width, view.height
         self.stored_pixels = frame.width * frame.height
         self._to_stored = view.to_stored

@@ -24,7 +24,7 @@ UNKNOWN_WORD = "[UNK]"  # stands for a step whose word the file does not give
 
 @dataclass(frozen=True)
 class FileRows:
-    """One utterance's part of a file."""
+    """One row's part of a file."""
 
     values: NDArray[Any]
     """[T, D], as stored."""

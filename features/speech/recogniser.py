@@ -108,7 +108,7 @@ class Whisper(ModelExtractor):
             (found.text, "speech recognition repeated itself" if looped or found.tokens == budget else None)
         ]
 
-    def _decode(self, heard: Any, **settings: Any) -> _Decoding:
+    def _decode(self, heard: Any, **arguments: Any) -> _Decoding:
         output = self._model.generate(
             encoder_outputs=heard,
             return_dict_in_generate=True,
@@ -117,7 +117,7 @@ class Whisper(ModelExtractor):
             return_timestamps=False,
             force_unique_generate_call=True,
             **self._prompt,
-            **settings,
+            **arguments,
         )
         # "No speech" would follow the prompt's first token. Its own comes just before "no time stamps".
         after_start = self._model.proj_out(output.decoder_hidden_states[0][-1][0, 0]).softmax(dim=0)

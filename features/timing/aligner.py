@@ -20,25 +20,25 @@ from affectflow.words import join_words
 
 COLUMNS = (Column("score"),)
 CANNOT_ALIGN = "the transcript could not be aligned"
-POOR_FIT = "transcript does not fit the audio"
+MISMATCH = "transcript does not fit the audio"
 NOTHING_SAID = "the transcript has no spoken word"
 OTHER_SCRIPT = (
     "the aligner cannot read the transcript's script; "
     "set timing.aligner to ctc, and timing.model and timing.language to those of its language"
 )
 MOST_UNREAD = 1 / 3  # of the words; with more, the rest would be matched to speech that is not theirs
-MARK_MARGIN = 20.0  # nats by which the sound must fit better without words for them to be a mark
+MARK_MARGIN = 20.0  # nats by which the sound must match better without words for them to be a mark
 MOST_TRIALS = 8  # possible marks that are tried one by one; more are tried a kind at a time
 
 
 @dataclass(frozen=True)
 class Alignment:
-    """[tokens] each. Scores and `fit`, the whole clip's score, are from 0 to 1."""
+    """[tokens] each. Scores and `overall`, the clip's alignment score, are from 0 to 1."""
 
     start: NDArray[np.float64]
     end: NDArray[np.float64]
     score: NDArray[np.float64]
-    fit: float
+    overall: float
     likelihood: float
     """Of the whole path, in nats. It compares two transcripts of one clip."""
     rival: tuple[Times, Times] | None = None
@@ -51,7 +51,7 @@ class Aligner(Extractor):
     modality = "timing"
     version = 1
     columns = COLUMNS
-    least_fit: ClassVar[float]
+    least_score: ClassVar[float]
     """Below this, the transcript is probably not what is said."""
 
     @classmethod
@@ -76,11 +76,11 @@ class Aligner(Extractor):
         said = without_marks(clip.words, marks)
         counts = np.array([len(self.tokens(word)) for word in said])
         problems = []
-        if found.fit < self.least_fit:
+        if found.overall < self.least_score:
             # The sound is cut short or damaged, and all the words would be squeezed into what is left.
             if cut := [problem.reason for problem in sound.problems if problem.kind == "suspect"]:
                 raise ClipError(cut[0])
-            problems.append(self.problem("suspect", f"{POOR_FIT}: {self.name} score {found.fit:.2f}"))
+            problems.append(self.problem("suspect", f"{MISMATCH}: {self.name} score {found.overall:.2f}"))
         if unread := self._unread(said):
             reason = f"words in a script that the aligner cannot read: {unread} of {len(said)}"
             problems.append(self.problem("suspect", reason))
@@ -97,7 +97,7 @@ class Aligner(Extractor):
 
         times, score = by_word(found.start, found.end), np.zeros((len(said), 1))
         score[spoken, 0] = np.add.reduceat(found.score, first) / counts[spoken]
-        info = {"aligner": self.name, "fit": found.fit, "duration": sound.duration}
+        info = {"aligner": self.name, "fit": found.overall, "duration": sound.duration}
         if found.rival:
             heard, rival = list(compress(said, spoken)), by_word(*found.rival)
             if doubts := doubted_stretches(heard, times, rival, score[spoken, 0], sound.duration):
@@ -107,7 +107,7 @@ class Aligner(Extractor):
     def _likeliest_reading(
         self, samples: NDArray[np.float32], words: Sequence[str]
     ) -> tuple[list[Mark], Alignment]:
-        """The marks, and the alignment of the rest. Speech that is left out, or made up, fits badly."""
+        """The marks, and the alignment of the rest. Speech that is left out, or made up, scores badly."""
 
         def read(marks: Sequence[Mark]) -> Alignment | None:
             tokens = [token for word in without_marks(words, marks) for token in self.tokens(word)]

@@ -9,7 +9,7 @@ import numpy as np
 
 from affectflow.errors import MEDIA_ABSENT, ClipError
 from affectflow.features.extractor import Extractor
-from affectflow.features.timing.aligner import CANNOT_ALIGN, COLUMNS, OTHER_SCRIPT, POOR_FIT
+from affectflow.features.timing.aligner import CANNOT_ALIGN, COLUMNS, MISMATCH, OTHER_SCRIPT
 from affectflow.features.timing.ctc import BackupAligner, CtcAligner
 from affectflow.features.timing.doubts import doubted_clips, settled
 from affectflow.features.timing.hmm.aligner import HmmAligner
@@ -34,14 +34,14 @@ class TimingOptions(CtcAligner.Options):
 
 
 def time_words(clips: Sequence[Clip], options: TimingOptions, run: Runner) -> list[Frames]:
-    """One frame per word for each clip. `info` has `aligner`, `fit` and `duration`."""
+    """One frame per word for each clip. `info` has `aligner`, `duration` and the alignment score, `fit`."""
     found: dict[int, Frames] = {}
     waiting = [row for row, clip in enumerate(clips) if clip.words and clip.audio and not clip.audio.entry]
-    for aligner, settings in options.chain():
+    for aligner, chosen in options.chain():
         doubted = {row: doubted_clips(clips[row], frames) for row, frames in found.items()}
         # Whole clips and doubted stretches go in one job, so that the model is loaded once.
         if asked := [*(clips[row] for row in waiting), *chain.from_iterable(doubted.values())]:
-            answers = iter(run(aligner, settings, asked))
+            answers = iter(run(aligner, chosen, asked))
             found |= {row: next(answers) for row in waiting}
             found |= {
                 row: settled(found[row], list(islice(answers, len(parts))))
@@ -93,7 +93,7 @@ def _even(clip: Clip, failure: Frames | None) -> Frames:
     reason = _reason(failure) if failure else "no recording" if clip.audio else MEDIA_ABSENT
     problems = [Problem("timing", "repaired", f"words are spread evenly over the clip: {reason}")]
     if reason in (CANNOT_ALIGN, "sound is digital silence"):
-        problems.append(Problem("timing", "suspect", f"{POOR_FIT}: {reason}"))
+        problems.append(Problem("timing", "suspect", f"{MISMATCH}: {reason}"))
         frames = replace(frames, info={**frames.info, "fit": 0.0})
     return replace(frames, problems=tuple(problems))
 

@@ -23,7 +23,7 @@ class CtcAligner(Aligner, ModelExtractor):
     version = 1
     libraries = ("transformers", "av", "num2words")
     memory_gb = 2.5
-    least_fit = 0.3
+    least_score = 0.3
 
     class Options(ModelOptions):
         model: str = "facebook/wav2vec2-base-960h"

@@ -44,7 +44,7 @@ def doubted_stretches(
     No two stretches overlap, and none overlaps a word outside it.
     """
     pauses = np.pad(times[0, 1:] - times[1, :-1] > DOUBT_SECONDS, 1)
-    # A brief word that fits badly beside a pause often belongs on the pause's other side.
+    # A brief word that scores badly beside a pause often belongs on the pause's other side.
     adrift = (pauses[:-1] | pauses[1:]) & (times[1] - times[0] < BRIEF_SECONDS) & (scores < POOR)
     doubted = adrift | (np.abs(times[0] - rival[0]) > DOUBT_SECONDS)
     near = doubted & [not FILLER.fullmatch(word) for word in said]

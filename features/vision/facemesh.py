@@ -3,7 +3,7 @@
 import numpy as np
 
 from affectflow.features.extractor import Extractor
-from affectflow.features.vision.face.geometry import MEASURES, POSE, Head
+from affectflow.features.vision.face.geometry import MEASURES, POSE, HeadShape
 from affectflow.features.vision.face.options import FACE_LIBRARIES, FaceOptions
 from affectflow.features.vision.face.weights import RELEASE, find_weights
 from affectflow.records import Clip, Column, Frames
@@ -39,7 +39,7 @@ class FaceMesh(Extractor):
         values = np.zeros((len(track.start), len(self.columns)), np.float32)
         valid = track.valid
         if valid.any():
-            head = Head(track.points)
+            head = HeadShape(track.points)
             parts = [*map(head.measure, MEASURES), head.pose()]
             if self.options.landmarks:
                 parts.append(head.landmarks().reshape(valid.sum(), -1))

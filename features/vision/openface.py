@@ -15,12 +15,18 @@ from affectflow.features.extractor import Extractor
 from affectflow.features.vision.face.options import FACE_LIBRARIES, NO_FACE, FaceOptions, RgbImage
 from affectflow.features.vision.face.weights import find_weights
 from affectflow.features.vision.openface_program import find_program, run_program, write_video
-from affectflow.features.vision.openface_table import Table, columns, find_table, read_table, tables_digest
+from affectflow.features.vision.openface_table import (
+    OpenFaceTable,
+    columns,
+    find_table,
+    read_table,
+    tables_digest,
+)
 from affectflow.files import file_digest, file_stamp
 from affectflow.records import Clip, Frames, Problem
 
 if TYPE_CHECKING:
-    from affectflow.features.vision.face.tracking import Track
+    from affectflow.features.vision.face.tracking import FaceTrack
 
 MIN_TIMED_SECONDS = 4  # a shorter clip gets the time of one this long, since the program loads its models
 USUAL_SHORTFALL = 3  # frames; OpenFace often leaves the last few out
@@ -92,7 +98,7 @@ class OpenFace(Extractor):
             table, usable, np.arange(len(track.start)), track.start, track.end, track.problems
         )
 
-    def _images(self, clip: Clip, track: "Track") -> Iterator[RgbImage]:
+    def _images(self, clip: Clip, track: "FaceTrack") -> Iterator[RgbImage]:
         """OpenFace follows whichever face it meets first, so all but the chosen one are blacked out.
 
         The face is not cut out or levelled, which would lose the head's position and roll.
@@ -129,7 +135,7 @@ class OpenFace(Extractor):
 
     def _frames(
         self,
-        table: Table,
+        table: OpenFaceTable,
         usable: NDArray[np.bool_] | None,
         numbers: NDArray[np.int64],
         start: NDArray[np.float64],
@@ -154,6 +160,6 @@ class OpenFace(Extractor):
         return self.frames(values, start, end, valid=valid, problems=said)
 
 
-def _refuse_surplus(table: Table, frames: int) -> None:
+def _refuse_surplus(table: OpenFaceTable, frames: int) -> None:
     if table.length > frames + MAX_SURPLUS:
         raise MediaError(f"OpenFace's CSV is of another video: {table.length} rows for {frames} frames")

@@ -31,7 +31,7 @@ def columns(landmarks: bool) -> tuple[Column, ...]:
 
 
 @dataclass(frozen=True)
-class Table:
+class OpenFaceTable:
     """The N rows in which OpenFace found a face, the nearest faces first."""
 
     frame: NDArray[np.int64]
@@ -48,7 +48,7 @@ class Table:
         return 0.5 + focal * self.position[:, :2] / self.position[:, 2:] / np.array(size)
 
 
-def read_table(path: Path, names: tuple[str, ...]) -> Table:
+def read_table(path: Path, names: tuple[str, ...]) -> OpenFaceTable:
     import pandas as pd
 
     wanted = {"frame", "success", *names}
@@ -69,7 +69,7 @@ def read_table(path: Path, names: tuple[str, ...]) -> Table:
         raise MediaError("OpenFace's CSV is unreadable: its frames are not numbered from 1")
     # A row without success still holds numbers, which are left over from the failed search.
     found = rows[rows["success"] == 1].sort_values("pose_Tz", kind="stable")
-    return Table(
+    return OpenFaceTable(
         found["frame"].to_numpy(np.int64) - 1,
         found[list(names)].to_numpy(np.float32),
         found[["pose_Tx", "pose_Ty", "pose_Tz"]].to_numpy(np.float32),

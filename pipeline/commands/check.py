@@ -5,7 +5,7 @@ from functools import partial
 
 from affectflow.errors import AffectflowError
 from affectflow.features.speech.recogniser import Whisper
-from affectflow.features.timing.aligner import POOR_FIT
+from affectflow.features.timing.aligner import MISMATCH
 from affectflow.pipeline.corpora.inventory import take_inventory
 from affectflow.pipeline.execution.console import say
 from affectflow.pipeline.execution.job import Job
@@ -71,10 +71,10 @@ def _suspects(workspace: Workspace, corpus: str) -> list[str]:
     if not timing.exists():
         return []
     suspects = sorted(
-        (frames.info["fit"], id_, problem.reason.removeprefix(f"{POOR_FIT}: "))
+        (frames.info["fit"], id_, problem.reason.removeprefix(f"{MISMATCH}: "))
         for id_, frames in read_frames(timing)
         for problem in frames.problems
-        if problem.reason.startswith(POOR_FIT)
+        if problem.reason.startswith(MISMATCH)
     )
     lines = [f"Transcripts that do not fit their audio, worst first: {len(suspects)}"]
     lines += [f"  {id_}  {reason}" for _, id_, reason in suspects[:SUSPECTS_SHOWN]]

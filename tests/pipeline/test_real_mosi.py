@@ -10,7 +10,7 @@ import pytest
 from affectflow import open_store
 from affectflow.features import extract
 from affectflow.features.api import run_here
-from affectflow.features.timing.aligner import POOR_FIT
+from affectflow.features.timing.aligner import MISMATCH
 from affectflow.features.timing.chain import TimingOptions, time_words
 from affectflow.features.timing.ctc import CtcAligner
 from affectflow.pipeline.stages.clips import as_clip, located_utterances
@@ -76,12 +76,12 @@ def test_swapped_transcripts_are_flagged_and_few_others(built):
         for one, other in zip(swapped, np.roll(swapped, 1), strict=True)
     ]
     timings = time_words(wrong, TimingOptions(), run_here)
-    caught = np.mean([any(p.reason.startswith(POOR_FIT) for p in timing.problems) for timing in timings])
+    caught = np.mean([any(p.reason.startswith(MISMATCH) for p in timing.problems) for timing in timings])
     # A clip's result does not depend on the others, so the built store has those of the clips left alone.
     store = open_store(built / "data/mosi")
     problems, table = store.problems(), store.to_pandas(["id", "transcript"])
     others = table.id[table.transcript != ""].drop(table.index[table.transcript != ""][swapped])
-    alarms = others.isin(problems.id[problems.reason.str.startswith(POOR_FIT)]).mean()
+    alarms = others.isin(problems.id[problems.reason.str.startswith(MISMATCH)]).mean()
     print(f"flagged: {caught:.1%} of {len(wrong)} swapped, {alarms:.1%} of {len(others)} others")
     assert caught >= 0.85
     assert alarms <= 0.07

@@ -8,9 +8,9 @@ from affectflow.features.audio.covarep.closures import find_closures, local_peri
 from affectflow.features.audio.covarep.conventions import (
     HOP,
     SAMPLE_RATE,
-    Flags,
-    Floats,
+    Booleans,
     Integers,
+    Reals,
     blocks,
     interpolate,
     rounded,
@@ -40,10 +40,10 @@ Finding = tuple[ProblemKind, str]
 
 @dataclass(frozen=True)
 class Analysis:
-    values: Floats
+    values: Reals
     """[rows, D], in COVAREP's order."""
-    valid: Flags
-    voiced: Flags
+    valid: Booleans
+    voiced: Booleans
     """Rows whose pitch and glottal measures all come from voiced frames and measured pulses."""
     problems: tuple[Finding, ...]
 
@@ -53,7 +53,7 @@ def row_positions(length: int) -> Integers:
     return np.arange(HOP // 2, max(length, HOP // 2) + 1, HOP)
 
 
-def analyse(samples: Floats, quirks: bool) -> Analysis:
+def analyse(samples: Reals, quirks: bool) -> Analysis:
     """`samples` are 16 kHz, with full scale at 1."""
     if len(frame_centres(len(samples))) < FEWEST_FRAMES:
         return _analyse_padded(samples, quirks)
@@ -75,7 +75,7 @@ def analyse(samples: Floats, quirks: bool) -> Analysis:
     return Analysis(values, valid, voiced, _problems(pitch, voiced))
 
 
-def _analyse_padded(samples: Floats, quirks: bool) -> Analysis:
+def _analyse_padded(samples: Reals, quirks: bool) -> Analysis:
     """A clip as short as the pitch window is centred in silence, and its centre stands for all of it."""
     spare = PADDED_LENGTH - len(samples)
     whole = analyse(np.pad(samples, (spare // 2, spare - spare // 2)), quirks)
@@ -90,8 +90,8 @@ def _analyse_padded(samples: Floats, quirks: bool) -> Analysis:
 
 
 def _glottal_columns(
-    samples: Floats, excitation: Floats, pitch: Pitch, rows: Integers
-) -> tuple[Floats, Flags]:
+    samples: Reals, excitation: Reals, pitch: Pitch, rows: Integers
+) -> tuple[Reals, Booleans]:
     """NAQ, QOQ, H1H2, PSP and MDQ, and the rows that lie between two pulses which have all five."""
     closures = find_closures(samples, excitation, pitch)
     if len(closures) < 2:
@@ -107,7 +107,7 @@ def _glottal_columns(
     return np.hstack(columns), np.hstack(measured).min(axis=1) == 1
 
 
-def _harmonic_columns(samples: Floats, pitch: Pitch, rows: Integers, quirks: bool) -> list[Floats]:
+def _harmonic_columns(samples: Reals, pitch: Pitch, rows: Integers, quirks: bool) -> list[Reals]:
     """Rd and Rd_conf, creak's place, MCEP, HMPDM and HMPDD."""
     centres, hz, count = pitch.centres, pitch.analysis_hz, len(pitch.centres)
     rd, cepstra, distortion = (np.empty((count, width), np.float32) for width in (2, MEL_ORDER + 1, BINS))
@@ -129,7 +129,7 @@ def _harmonic_columns(samples: Floats, pitch: Pitch, rows: Integers, quirks: boo
     ]
 
 
-def _problems(pitch: Pitch, voiced: Flags) -> tuple[Finding, ...]:
+def _problems(pitch: Pitch, voiced: Booleans) -> tuple[Finding, ...]:
     problems: list[Finding] = []
     if pitch.brief:
         problems.append(("suspect", "clip is under 0.82 s: HMPDM and HMPDD are smoothed over few frames"))

@@ -5,19 +5,19 @@ from functools import cache
 import numpy as np
 from scipy import fft
 
-from affectflow.features.audio.covarep.conventions import NYQUIST, Floats, Integers
+from affectflow.features.audio.covarep.conventions import NYQUIST, Integers, Reals
 
 MEL_CORNER_HZ = 700
 
 
-def minimum_phase(log_magnitude: Floats) -> Floats:
+def minimum_phase(log_magnitude: Reals) -> Reals:
     """The phase of the minimum-phase system with this magnitude, along the last axis."""
     middle = log_magnitude.shape[-1] - 1
     # The first and middle terms are real in every bin, so they add nothing to the phase.
     return 2 * fft.rfft(fft.irfft(log_magnitude)[..., :middle], 2 * middle).imag
 
 
-def mel_cepstrum(magnitude: Floats, order: int) -> Floats:
+def mel_cepstrum(magnitude: Reals, order: int) -> Reals:
     """[B, order + 1] from [B, bins]. The axis is warped by interpolation, so these are not MFCCs."""
     below, share, basis = _mel_transform(magnitude.shape[1], order, magnitude.dtype)
     lower = magnitude.take(below, axis=1)
@@ -25,7 +25,7 @@ def mel_cepstrum(magnitude: Floats, order: int) -> Floats:
 
 
 @cache
-def _mel_transform(bins: int, order: int, dtype: np.dtype) -> tuple[Integers, Floats, Floats]:
+def _mel_transform(bins: int, order: int, dtype: np.dtype) -> tuple[Integers, Reals, Reals]:
     index = np.arange(bins)
     mel = np.log1p(np.linspace(0, NYQUIST, bins) / MEL_CORNER_HZ)
     source = np.interp(np.linspace(0, mel[-1], bins), mel, index)

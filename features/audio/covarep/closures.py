@@ -8,9 +8,9 @@ from scipy import signal
 
 from affectflow.features.audio.covarep.conventions import (
     SAMPLE_RATE,
-    Floats,
     HighPass,
     Integers,
+    Reals,
     convolved,
     rounded,
 )
@@ -23,7 +23,7 @@ SEARCH_REACH = 0.35  # of a swing's rise, on each side of that place
 WITHOUT_DRIFT = HighPass(order=5, edge_hz=50)
 
 
-def find_closures(samples: Floats, excitation: Floats, pitch: Pitch) -> Integers:
+def find_closures(samples: Reals, excitation: Reals, pitch: Pitch) -> Integers:
     """The closures in voiced frames, in order."""
     usable = pitch.hz[pitch.voiced & (pitch.hz > LOWEST_HZ) & (pitch.hz < HIGHEST_HZ)]
     if not len(usable):
@@ -50,7 +50,7 @@ def local_periods(closures: Integers) -> Integers:
     return np.concatenate([gaps[:1], gaps])
 
 
-def _swings(samples: Floats, period: int) -> tuple[Integers, Integers]:
+def _swings(samples: Reals, period: int) -> tuple[Integers, Integers]:
     """Each minimum of the mean-based signal, and its distance to the next maximum."""
     half = int(rounded(SMOOTHING_PERIODS * period / 2))
     smooth = convolved(samples, np.blackman(2 * half + 1))

@@ -13,7 +13,7 @@ from platformdirs import user_cache_path
 from affectflow.files import file_digest, value_digest
 
 # Sums may be reordered so that they vectorise, but NaN and infinity keep their meaning.
-SETTINGS: dict[str, Any] = {
+NUMBA_OPTIONS: dict[str, Any] = {
     "fastmath": {"reassoc", "contract", "nsz"},
     "error_model": "numpy",
     "no_cfunc_wrapper": True,
@@ -23,8 +23,8 @@ CONFIG: Any = numba.config  # its attributes are made when it is imported
 
 def subroutine(function: Callable[..., Any]) -> Callable[..., Any]:
     """A function that only kernels call. It is compiled into them and cached with them."""
-    settings = {**SETTINGS, "no_cpython_wrapper": True}
-    return numba.njit(**settings)(function)
+    options = {**NUMBA_OPTIONS, "no_cpython_wrapper": True}
+    return numba.njit(**options)(function)
 
 
 def kernel(signature: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
@@ -35,10 +35,10 @@ def kernel(signature: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]
         try:
             with FileLock(_cache_folder() / "lock"):
                 CONFIG.CACHE_DIR = str(_cache_folder())
-                return numba.njit(signature, cache=True, **SETTINGS)(function)
+                return numba.njit(signature, cache=True, **NUMBA_OPTIONS)(function)
         except OSError as error:
             warnings.warn(f"covarep is compiled on every run; set NUMBA_CACHE_DIR. {error}", stacklevel=1)
-            return numba.njit(signature, **SETTINGS)(function)
+            return numba.njit(signature, **NUMBA_OPTIONS)(function)
         finally:
             CONFIG.CACHE_DIR = before
 

@@ -9,9 +9,9 @@ from scipy import fft, signal
 
 from affectflow.features.media.audio import SAMPLE_RATE
 
-Floats = NDArray[np.floating[Any]]
+Reals = NDArray[np.floating[Any]]
 Integers = NDArray[np.int64]
-Flags = NDArray[np.bool_]
+Booleans = NDArray[np.bool_]
 
 NYQUIST = SAMPLE_RATE // 2  # Hz
 HOP = 160  # samples between frames, and between rows
@@ -30,17 +30,17 @@ def rounded(values: ArrayLike) -> Integers:
     return np.trunc(values + np.copysign(0.5, values)).astype(np.int64)
 
 
-def wrap(angles: Floats) -> Floats:
+def wrap(angles: Reals) -> Reals:
     return angles - 2 * np.pi * np.rint(angles / (2 * np.pi))
 
 
-def interpolate(positions: Integers, knots: Integers, values: NDArray[Any]) -> Floats:
+def interpolate(positions: Integers, knots: Integers, values: NDArray[Any]) -> Reals:
     """[P, D] from `values` [K, D] or [K] at `knots`: linear between them, and zero outside."""
     columns = values.reshape(len(knots), -1).T
     return np.column_stack([np.interp(positions, knots, column, left=0, right=0) for column in columns])
 
 
-def sample_rows(rows: Floats, positions: Floats) -> Floats:
+def sample_rows(rows: Reals, positions: Reals) -> Reals:
     """Read each of `rows` [B, N] at its own fractional `positions` [B, P], holding the end values."""
     count, width = rows.shape
     positions = np.clip(positions, 0, width - 1)
@@ -50,7 +50,7 @@ def sample_rows(rows: Floats, positions: Floats) -> Floats:
     return lower + (positions - below) * (flat.take(index + 1) - lower)
 
 
-def convolved(samples: Floats, taps: Floats) -> Floats:
+def convolved(samples: Reals, taps: Reals) -> Reals:
     """Through an odd number of taps, with no delay. SciPy's `oaconvolve` holds all blocks at once."""
     result, reach = np.empty(len(samples)), len(taps) // 2
     response = fft.rfft(taps, CONVOLUTION_SIZE)
@@ -70,5 +70,5 @@ class HighPass:
         )
         self._padding = 3 * order  # MATLAB's; SciPy's default is longer
 
-    def __call__(self, samples: Floats) -> Floats:
+    def __call__(self, samples: Reals) -> Reals:
         return np.ascontiguousarray(signal.sosfiltfilt(self._sections, samples, padlen=self._padding))

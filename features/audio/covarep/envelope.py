@@ -7,7 +7,7 @@ import numpy as np
 
 from affectflow.features.audio.covarep.cepstra import mel_cepstrum
 from affectflow.features.audio.covarep.compiled import kernel
-from affectflow.features.audio.covarep.conventions import NYQUIST, Floats, Integers, rounded
+from affectflow.features.audio.covarep.conventions import NYQUIST, Integers, Reals, rounded
 from affectflow.features.audio.covarep.harmonics import MOST_HARMONICS, SIZE
 
 MEL_ORDER = 24
@@ -24,7 +24,7 @@ COSINES = np.cos(2 * np.pi / SIZE * np.outer(np.arange(MOST_TERMS + 1), np.arang
 )
 
 
-def envelope_cepstrum(log_spectra: Floats, hz: Integers) -> Floats:
+def envelope_cepstrum(log_spectra: Reals, hz: Integers) -> Reals:
     """MCEP [B, MEL_ORDER + 1] from log magnitudes [B, LAST_BIN + 1] and each frame's pitch."""
     levels = log_spectra.astype(np.float32)
     terms = rounded(TAPER_GROWTH * rounded(NYQUIST / hz))
@@ -36,7 +36,7 @@ def envelope_cepstrum(log_spectra: Floats, hz: Integers) -> Floats:
 
 
 @kernel("f4[:, ::1](f4[:, ::1], i8[::1], f4[:, ::1])")
-def _true_envelopes(levels: Floats, terms: Integers, cosines: Floats) -> Floats:
+def _true_envelopes(levels: Reals, terms: Integers, cosines: Reals) -> Reals:
     result = np.zeros(levels.shape, np.float32)
     filled = np.empty(LAST_BIN + 1, np.float32)
     folded, change = np.empty((2, MIDDLE_BIN), np.float32), np.empty((2, MIDDLE_BIN), np.float32)

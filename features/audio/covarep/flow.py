@@ -7,7 +7,7 @@ import numpy as np
 from scipy import signal
 
 from affectflow.features.audio.covarep.compiled import kernel, subroutine
-from affectflow.features.audio.covarep.conventions import NYQUIST, SAMPLE_RATE, Floats, Integers
+from affectflow.features.audio.covarep.conventions import NYQUIST, SAMPLE_RATE, Integers, Reals
 from affectflow.features.audio.covarep.prediction import add_scaled, fir, hann, predictor, product
 
 TILT_ORDER, SOURCE_ORDER, TRACT_ORDER = 1, 8, 20
@@ -16,7 +16,7 @@ LEAK = 0.99  # of the integrator that undoes lip radiation
 RUMBLE_FILTER = signal.firls(301, [0, 40, 70, NYQUIST], [0, 0, 1, 1], fs=SAMPLE_RATE)
 
 
-def glottal_flow(samples: Floats, closures: Integers, periods: Integers) -> tuple[Floats, Floats]:
+def glottal_flow(samples: Reals, closures: Integers, periods: Integers) -> tuple[Reals, Reals]:
     """The flow and its derivative, sample by sample."""
     flow, derivative = np.zeros((2, len(samples)))
     _overlap_add(samples, closures, periods, RUMBLE_FILTER, flow, derivative)
@@ -24,7 +24,7 @@ def glottal_flow(samples: Floats, closures: Integers, periods: Integers) -> tupl
 
 
 @subroutine
-def _integrated(samples: Floats) -> Floats:
+def _integrated(samples: Reals) -> Reals:
     result, state = np.empty(len(samples)), 0.0
     for n in range(len(samples)):
         result[n] = state = samples[n] + LEAK * state
@@ -32,7 +32,7 @@ def _integrated(samples: Floats) -> Floats:
 
 
 @subroutine
-def _filtered_after_ramp(segment: Floats, taps: Floats) -> Floats:
+def _filtered_after_ramp(segment: Reals, taps: Reals) -> Reals:
     result = np.zeros(RAMP + len(segment))
     body, delay = result[RAMP:], len(taps) // 2
     for index in range(len(taps)):
@@ -43,14 +43,14 @@ def _filtered_after_ramp(segment: Floats, taps: Floats) -> Floats:
 
 
 @subroutine
-def _without(estimate: Floats, order: int, window: Floats, speech: Floats) -> Floats:
+def _without(estimate: Reals, order: int, window: Reals, speech: Reals) -> Reals:
     """`speech` through the inverse of an all-pole model of `estimate`. Both start with the ramp."""
     return fir(predictor(product(window, estimate[RAMP:]), order), speech)
 
 
 @kernel("void(f8[::1], i8[::1], i8[::1], f8[::1], f8[::1], f8[::1])")
 def _overlap_add(
-    samples: Floats, closures: Integers, periods: Integers, taps: Floats, flow: Floats, derivative: Floats
+    samples: Reals, closures: Integers, periods: Integers, taps: Reals, flow: Reals, derivative: Reals
 ) -> None:
     # Typed, since Numba would compile a subroutine again for each literal argument.
     tilt, source, tract = np.int64(TILT_ORDER), np.int64(SOURCE_ORDER), np.int64(TRACT_ORDER)

@@ -12,8 +12,8 @@ from affectflow.features.audio.covarep.conventions import (
     NYQUIST,
     SAMPLE_RATE,
     TINY,
-    Floats,
     Integers,
+    Reals,
     rounded,
     sample_rows,
     wrap,
@@ -30,13 +30,13 @@ SILENCE = 5e-7  # the magnitude given to digital silence: about that of 16-bit r
 class Harmonics:
     """Of B frames. Harmonic k is at index k - 1, and the last is repeated to the end of its row."""
 
-    log_spectrum: Floats
+    log_spectrum: Reals
     """[B, SIZE / 2 + 1]"""
-    log_amplitude: Floats
-    phase: Floats
+    log_amplitude: Reals
+    phase: Reals
     """[B, harmonics]; the phase is that at the frame's centre."""
     count: Integers
-    hz: Floats
+    hz: Reals
     """[B]: the median spacing of the harmonics, which refines the pitch."""
 
 
@@ -44,7 +44,7 @@ def harmonic_count(hz: Integers) -> Integers:
     return rounded(NYQUIST / hz - 0.5)
 
 
-def analyse_harmonics(samples: Floats, centres: Integers, hz: Integers) -> Harmonics:
+def analyse_harmonics(samples: Reals, centres: Integers, hz: Integers) -> Harmonics:
     spectra = _spectra(samples, centres, hz)
     log_spectrum = np.log(np.maximum(np.abs(spectra), TINY))
     count = harmonic_count(hz)
@@ -61,7 +61,7 @@ def analyse_harmonics(samples: Floats, centres: Integers, hz: Integers) -> Harmo
     return Harmonics(log_spectrum, log_amplitude, phase, count, spacing * SAMPLE_RATE / SIZE)
 
 
-def _spectra(samples: Floats, centres: Integers, hz: Integers) -> NDArray[np.complex128]:
+def _spectra(samples: Reals, centres: Integers, hz: Integers) -> NDArray[np.complex128]:
     frames = np.zeros((len(centres), SIZE))
     halves = rounded(WINDOW_PERIODS / 2 * SAMPLE_RATE / hz)
     for frame, centre, half in zip(frames, centres.tolist(), halves.tolist(), strict=True):
@@ -73,13 +73,13 @@ def _spectra(samples: Floats, centres: Integers, hz: Integers) -> NDArray[np.com
 
 
 @cache
-def _window(half: int) -> Floats:
+def _window(half: int) -> Reals:
     window = np.blackman(2 * half + 1)
     return window / window.sum()
 
 
 @kernel("void(f8[:, ::1], f8[::1], i8[::1], f8[:, ::1], f8[:, ::1])")
-def _pick_peaks(levels: Floats, spacings: Floats, counts: Integers, bins: Floats, heights: Floats) -> None:
+def _pick_peaks(levels: Reals, spacings: Reals, counts: Integers, bins: Reals, heights: Reals) -> None:
     """Each harmonic gets the nearest peak within half a spacing, or else the spectrum at its own place."""
     for row in range(len(levels)):
         level, spacing = levels[row], spacings[row]

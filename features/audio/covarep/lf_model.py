@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from affectflow.features.audio.covarep.conventions import Floats
+from affectflow.features.audio.covarep.conventions import Reals
 
 BISECTIONS = 60
 LARGEST_GROWTH = 100.0  # per period; above α for any Rd from 0.3
 
 
-def lf_spectrum(rd: Floats, harmonics: int) -> NDArray[np.complex128]:
+def lf_spectrum(rd: Reals, harmonics: int) -> NDArray[np.complex128]:
     """[len(rd), harmonics]: the Fourier coefficients of the flow derivative, from the first harmonic."""
     rd = rd[:, None]
     ta = (4.8 * rd - 1) / 100
@@ -27,7 +27,7 @@ def lf_spectrum(rd: Floats, harmonics: int) -> NDArray[np.complex128]:
     epsilon = _root(lambda e: -np.expm1(-e * closed) - e * ta, 2 / ta)
     remainder = np.exp(-epsilon * closed)
 
-    def open_phase(alpha: Floats, s: Any) -> Any:
+    def open_phase(alpha: Reals, s: Any) -> Any:
         sine, cosine = np.sin(omega * te), np.cos(omega * te)
         ends = np.exp(-s * te) * ((alpha - s) * sine - omega * cosine) + omega * np.exp(-alpha * te)
         return -ends / (sine * ((alpha - s) ** 2 + omega**2))
@@ -42,7 +42,7 @@ def lf_spectrum(rd: Floats, harmonics: int) -> NDArray[np.complex128]:
     return open_phase(alpha, s) - decay / (turn * epsilon * ta)
 
 
-def _root(function: Callable[[Floats], Floats], high: Floats) -> Floats:
+def _root(function: Callable[[Reals], Reals], high: Reals) -> Reals:
     """Where a function that is positive just above zero turns negative."""
     low = np.zeros_like(high)
     for _ in range(BISECTIONS):

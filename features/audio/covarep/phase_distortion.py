@@ -7,7 +7,7 @@ import numpy as np
 
 from affectflow.features.audio.covarep.cepstra import mel_cepstrum, minimum_phase
 from affectflow.features.audio.covarep.compiled import kernel
-from affectflow.features.audio.covarep.conventions import NYQUIST, Floats, Integers, blocks, sample_rows, wrap
+from affectflow.features.audio.covarep.conventions import NYQUIST, Integers, Reals, blocks, sample_rows, wrap
 from affectflow.features.audio.covarep.harmonics import Harmonics, harmonic_count
 from affectflow.features.audio.covarep.prediction import add_scaled
 
@@ -26,7 +26,7 @@ SEED, DRAWS = 0, 8  # of the random phases above the last harmonic
 FRAMES_AT_ONCE, VALUES_AT_ONCE = 2**10, 2**13  # what the processor's cache holds
 
 
-def phase_distortion(harmonics: Harmonics, hz: Integers) -> Floats:
+def phase_distortion(harmonics: Harmonics, hz: Integers) -> Reals:
     """[B, BINS], in radians. Above the last harmonic it stays level."""
     spacing, count = harmonics.hz[:, None], harmonics.count
     tract = minimum_phase(sample_rows(harmonics.log_amplitude, GRID_HZ / spacing - 1))
@@ -40,7 +40,7 @@ def phase_distortion(harmonics: Harmonics, hz: Integers) -> Floats:
     return sample_rows(unwrapped, np.minimum(GRID_HZ / hz[:, None], count[:, None]))
 
 
-def distortion_statistics(distortion: Floats, hz: Integers) -> tuple[Floats, Floats]:
+def distortion_statistics(distortion: Reals, hz: Integers) -> tuple[Reals, Reals]:
     """HMPDM [frames, bands] and HMPDD [frames, DEVIATION_ORDER + 1] from all frames' [frames, BINS]."""
     turns = np.random.default_rng(SEED).uniform(-np.pi, np.pi, (DRAWS, len(hz)))
     mean, deviation = np.empty((len(hz), len(BANDS))), np.empty((len(hz), DEVIATION_ORDER + 1), np.float32)
@@ -52,7 +52,7 @@ def distortion_statistics(distortion: Floats, hz: Integers) -> tuple[Floats, Flo
     return mean, deviation
 
 
-def _statistics(distortion: Floats, hz: Integers, turns: Floats) -> tuple[Floats, Floats]:
+def _statistics(distortion: Reals, hz: Integers, turns: Reals) -> tuple[Reals, Reals]:
     frames = len(distortion)
     sums, deviation = np.zeros((2, len(BANDS), frames)), np.empty((frames, BINS), np.float32)
     count = harmonic_count(hz)
@@ -75,7 +75,7 @@ def _statistics(distortion: Floats, hz: Integers, turns: Floats) -> tuple[Floats
     return np.arctan2(sums[1], sums[0]).T, np.concatenate(cepstra)
 
 
-def _deviation(phasors: Floats) -> Floats:
+def _deviation(phasors: Reals) -> Reals:
     """The circular standard deviation about the trend. Phasors are [2, bins, frames]: cosines and sines."""
     cosine, sine = phasors
     trend_cosine, trend_sine = _unit(_smooth(_running_median(phasors), TREND_WINDOW))
@@ -87,25 +87,25 @@ def _deviation(phasors: Floats) -> Floats:
     return np.where(deviation < ROUNDING_DEVIATION, LEAST_DEVIATION, deviation)
 
 
-def _phasors(angles: Floats) -> Floats:
+def _phasors(angles: Reals) -> Reals:
     return np.stack([np.cos(angles), np.sin(angles)])
 
 
-def _unit(phasors: Floats) -> Floats:
+def _unit(phasors: Reals) -> Reals:
     length = np.sqrt(phasors[0] ** 2 + phasors[1] ** 2)
     empty = length < ROUNDING_LENGTH
     phasors[0][empty] = length[empty] = 1
     return phasors / length
 
 
-def _smooth(values: Floats, window: Floats) -> Floats:
+def _smooth(values: Reals, window: Reals) -> Reals:
     """Filter the last axis forwards and backwards, with as much odd reflection at its ends as it allows."""
     both_ways = np.convolve(window, window) / window.sum() ** 2
     return _reflected_filter(values.reshape(-1, values.shape[-1]), both_ways).reshape(values.shape)
 
 
 @kernel("f8[:, ::1](f8[:, ::1], f8[::1])")
-def _reflected_filter(rows: Floats, taps: Floats) -> Floats:
+def _reflected_filter(rows: Reals, taps: Reals) -> Reals:
     reach, last = len(taps) // 2, rows.shape[1] - 1
     result, padded = np.zeros(rows.shape), np.empty(rows.shape[1] + 2 * reach)
     for index in range(len(rows)):
@@ -120,7 +120,7 @@ def _reflected_filter(rows: Floats, taps: Floats) -> Floats:
     return result
 
 
-def _running_median(values: Floats) -> Floats:
+def _running_median(values: Reals) -> Reals:
     """Of nine, with zeros past the ends, and many times faster than SciPy's general filter.
 
     Of three sorted triples, it is the median of the largest low, the median middle and the smallest high.
@@ -133,10 +133,10 @@ def _running_median(values: Floats) -> Floats:
     return _sorted(largest_low, _sorted(*_shifts(middle, 3))[1], smallest_high)[1]
 
 
-def _shifts(values: Floats, step: int) -> tuple[Floats, Floats, Floats]:
+def _shifts(values: Reals, step: int) -> tuple[Reals, Reals, Reals]:
     return values[..., : -2 * step], values[..., step:-step], values[..., 2 * step :]
 
 
-def _sorted(a: Floats, b: Floats, c: Floats) -> tuple[Floats, Floats, Floats]:
+def _sorted(a: Reals, b: Reals, c: Reals) -> tuple[Reals, Reals, Reals]:
     low, high = np.minimum(a, b), np.maximum(a, b)
     return np.minimum(low, c), np.maximum(low, np.minimum(high, c)), np.maximum(high, c)

@@ -13,9 +13,9 @@ from affectflow.features.audio.covarep.conventions import (
     HOP,
     SAMPLE_RATE,
     TINY,
-    Flags,
-    Floats,
+    Booleans,
     Integers,
+    Reals,
     blocks,
     rounded,
 )
@@ -45,8 +45,8 @@ class Pitch:
     centres: Integers
     hz: Integers
     """The best candidate, voiced or not; 0 in digital silence."""
-    voiced: Flags
-    silent: Flags
+    voiced: Booleans
+    silent: Booleans
 
     @property
     def brief(self) -> bool:
@@ -61,7 +61,7 @@ def frame_centres(length: int) -> Integers:
     return np.arange(FIRST_CENTRE, length - FRAME // 2 + 1, HOP)
 
 
-def track_pitch(samples: Floats) -> Pitch:
+def track_pitch(samples: Reals) -> Pitch:
     centres = frame_centres(len(samples))
     silent = np.count_nonzero(sliding_window_view(samples != 0, WINDOW)[centres - WINDOW // 2], axis=1) == 0
     frames = sliding_window_view(residual(samples, ORDER), FRAME)[::HOP][: len(centres)]
@@ -80,7 +80,7 @@ def track_pitch(samples: Floats) -> Pitch:
     return Pitch(centres, np.where(silent, 0, hz), voiced, silent)
 
 
-def _scores(frames: Floats) -> Floats:
+def _scores(frames: Reals) -> Reals:
     """[B, candidates] from residual frames [B, FRAME]."""
     tapered = frames * TAPER
     tapered -= tapered.mean(axis=1, keepdims=True)
@@ -93,7 +93,7 @@ def _scores(frames: Floats) -> Floats:
     return (magnitude[HARMONIC_BINS].sum(axis=0) - magnitude[VALLEY_BINS].sum(axis=0)).T
 
 
-def _best(scores: Floats, lowest: int, highest: int) -> tuple[Integers, Floats]:
+def _best(scores: Reals, lowest: int, highest: int) -> tuple[Integers, Reals]:
     allowed = scores[:, lowest - LOWEST_HZ : highest - LOWEST_HZ + 1]
     score = np.maximum(allowed.max(axis=1), 0)
     return np.where(score > 0, lowest + allowed.argmax(axis=1), NO_WINNER_HZ), score

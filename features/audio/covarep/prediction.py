@@ -3,13 +3,13 @@
 import numpy as np
 
 from affectflow.features.audio.covarep.compiled import kernel, subroutine
-from affectflow.features.audio.covarep.conventions import Floats
+from affectflow.features.audio.covarep.conventions import Reals
 
 WINDOW, SHIFT = 401, 80  # samples
 
 
 @subroutine
-def dot(first: Floats, second: Floats) -> float:
+def dot(first: Reals, second: Reals) -> float:
     """Over the length of `first`."""
     total = 0.0
     for n in range(len(first)):
@@ -18,14 +18,14 @@ def dot(first: Floats, second: Floats) -> float:
 
 
 @subroutine
-def add_scaled(target: Floats, source: Floats, gain: float) -> None:
+def add_scaled(target: Reals, source: Reals, gain: float) -> None:
     """Over the length that both have."""
     for n in range(min(len(target), len(source))):
         target[n] += gain * source[n]
 
 
 @subroutine
-def product(first: Floats, second: Floats) -> Floats:
+def product(first: Reals, second: Reals) -> Reals:
     """Over the length of `first`. Numba's own array arithmetic takes far longer to compile."""
     result = np.empty(len(first))
     for n in range(len(first)):
@@ -34,7 +34,7 @@ def product(first: Floats, second: Floats) -> Floats:
 
 
 @subroutine
-def hann(length: int) -> Floats:
+def hann(length: int) -> Reals:
     """The Hann window without its zero end points."""
     window = np.empty(length)
     for n in range((length + 1) // 2):
@@ -43,7 +43,7 @@ def hann(length: int) -> Floats:
 
 
 @subroutine
-def fir(taps: Floats, samples: Floats) -> Floats:
+def fir(taps: Reals, samples: Reals) -> Reals:
     """Causal filtering from rest."""
     result = np.zeros(len(samples))
     for lag in range(len(taps)):
@@ -52,7 +52,7 @@ def fir(taps: Floats, samples: Floats) -> Floats:
 
 
 @subroutine
-def predictor(samples: Floats, order: int) -> Floats:
+def predictor(samples: Reals, order: int) -> Reals:
     """[1, a₁, …] by Levinson's recursion. It stops early on silence or a wholly predictable signal."""
     correlation, taps = np.zeros(order + 1), np.zeros(order + 1)
     for lag in range(order + 1):
@@ -73,7 +73,7 @@ def predictor(samples: Floats, order: int) -> Floats:
 
 
 @kernel("f8[::1](f8[::1], f8[::1], i8)")
-def _overlap_add(samples: Floats, model: Floats, order: int) -> Floats:
+def _overlap_add(samples: Reals, model: Reals, order: int) -> Reals:
     window, result = hann(WINDOW), np.zeros(len(samples))
     for start in range(0, len(samples) - WINDOW, SHIFT):
         frame = product(window, samples[start:])
@@ -84,7 +84,7 @@ def _overlap_add(samples: Floats, model: Floats, order: int) -> Floats:
     return result
 
 
-def residual(samples: Floats, order: int, model: Floats | None = None) -> Floats:
+def residual(samples: Reals, order: int, model: Reals | None = None) -> Reals:
     """`samples` through the inverse filters fitted to `model` (by default, to itself), with a peak of 1."""
     result = _overlap_add(samples, samples if model is None else model, order)
     result /= max(result.max(), -result.min()) or 1.0

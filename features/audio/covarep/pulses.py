@@ -10,7 +10,7 @@ import numpy as np
 from scipy import fft
 
 from affectflow.features.audio.covarep.compiled import kernel
-from affectflow.features.audio.covarep.conventions import SAMPLE_RATE, TINY, Floats, Integers, blocks
+from affectflow.features.audio.covarep.conventions import SAMPLE_RATE, TINY, Integers, Reals, blocks
 
 LOWEST_HZ, HIGHEST_HZ = 20, 500  # a period outside these is a pause or a false closure
 SLOPE_OVERRUN = 8  # samples after the closure in which the steepest fall may still lie
@@ -20,7 +20,7 @@ PARABOLA_SIZE = 2048  # points of PSP's transform
 PARABOLA_ERROR = 0.01  # the relative squared error at which the parabola stops growing
 
 
-def pulse_measures(flow: Floats, derivative: Floats, closures: Integers, periods: Integers) -> Floats:
+def pulse_measures(flow: Reals, derivative: Reals, closures: Integers, periods: Integers) -> Reals:
     """[closures, 4]: NAQ, QOQ, H1H2 and PSP."""
     result = np.full((len(closures), 4), np.nan)
     hz = SAMPLE_RATE / periods
@@ -37,9 +37,7 @@ def pulse_measures(flow: Floats, derivative: Floats, closures: Integers, periods
 
 
 @kernel("f8[:, ::1](f8[::1], f8[::1], i8[::1], i8[::1], i8[::1])")
-def _quotients(
-    flow: Floats, derivative: Floats, starts: Integers, ends: Integers, periods: Integers
-) -> Floats:
+def _quotients(flow: Reals, derivative: Reals, starts: Integers, ends: Integers, periods: Integers) -> Reals:
     result = np.empty((len(starts), 2))
     for k in range(len(starts)):
         start, end = starts[k], ends[k]
@@ -61,7 +59,7 @@ def _quotients(
     return result
 
 
-def _h1h2(derivative: Floats, closures: Integers, periods: Integers) -> Floats:
+def _h1h2(derivative: Reals, closures: Integers, periods: Integers) -> Reals:
     frames = np.zeros((len(closures), SAMPLE_RATE), np.float32)
     for frame, closure, period in zip(frames, closures.tolist(), periods.tolist(), strict=True):
         reach = (3 * period + 1) // 2
@@ -74,7 +72,7 @@ _hamming = cache(np.hamming)
 
 
 @kernel("f8[::1](f4[:, ::1], f8[::1])")
-def _harmonic_difference(spectra: Floats, hz: Floats) -> Floats:
+def _harmonic_difference(spectra: Reals, hz: Reals) -> Reals:
     """In dB, from magnitudes [B, bins] that are 1 Hz apart."""
     result, peaks = np.empty(len(hz)), np.empty(spectra.shape[1], np.int64)
     for k in range(len(hz)):
@@ -105,7 +103,7 @@ def _harmonic_difference(spectra: Floats, hz: Floats) -> Floats:
     return result
 
 
-def _psp(flow: Floats, starts: Integers, ends: Integers, periods: Integers) -> Floats:
+def _psp(flow: Reals, starts: Integers, ends: Integers, periods: Integers) -> Reals:
     pulses = np.zeros((len(starts), PARABOLA_SIZE))
     for row, start, end in zip(pulses, starts.tolist(), ends.tolist(), strict=True):
         pulse = flow[start : end + 1][:PARABOLA_SIZE]
@@ -121,7 +119,7 @@ def _flat_curvature(period: int) -> float:
 
 
 @kernel("f8[::1](f8[:, ::1])")
-def _curvatures(spectra: Floats) -> Floats:
+def _curvatures(spectra: Reals) -> Reals:
     """α of the fit αk² + β to the lowest bins in dB, which takes in bins until it no longer fits them."""
     result = np.empty(len(spectra))
     for row in range(len(spectra)):

@@ -10,7 +10,7 @@ import numpy as np
 
 from affectflow.features.audio.covarep.cepstra import minimum_phase
 from affectflow.features.audio.covarep.compiled import kernel, subroutine
-from affectflow.features.audio.covarep.conventions import NYQUIST, Floats, Integers
+from affectflow.features.audio.covarep.conventions import NYQUIST, Integers, Reals
 from affectflow.features.audio.covarep.harmonics import MOST_HARMONICS, Harmonics
 from affectflow.features.audio.covarep.lf_model import lf_spectrum
 
@@ -22,7 +22,7 @@ GOLDEN_SECTION = (3 - 5**0.5) / 2
 RELATIVE_TOLERANCE = 1.5e-8  # the square root of the machine's precision
 
 
-def fit_rd(harmonics: Harmonics, conjugate: bool) -> Floats:
+def fit_rd(harmonics: Harmonics, conjugate: bool) -> Reals:
     """[B, 2]: Rd and its confidence. COVAREP has divided by the pulse's `conjugate` since version 1.4.2."""
     counts = np.clip((NYQUIST / harmonics.hz).astype(np.int64), COMPARED + 1, harmonics.count)
     log_pulses, pulse_phases = _pulses(conjugate)
@@ -30,14 +30,14 @@ def fit_rd(harmonics: Harmonics, conjugate: bool) -> Floats:
 
 
 @cache
-def _pulses(conjugate: bool) -> tuple[Floats, Floats]:
+def _pulses(conjugate: bool) -> tuple[Reals, Reals]:
     spectra = lf_spectrum(np.linspace(LOWEST, HIGHEST, TABLE_STEPS + 1), MOST_HARMONICS)
     phases = np.unwrap(np.angle(spectra[:, :COMPARED]), axis=0)
     return np.log(np.abs(spectra)), np.ascontiguousarray(-phases if conjugate else phases)
 
 
 @cache
-def _hilbert() -> Floats:
+def _hilbert() -> Reals:
     """[K, COMPARED, harmonics]: the linear map from K log amplitudes to the first minimum phases."""
     table = np.zeros((MOST_HARMONICS + 1, COMPARED, MOST_HARMONICS))
     for count in range(COMPARED + 1, MOST_HARMONICS + 1):
@@ -49,7 +49,7 @@ def _hilbert() -> Floats:
 
 @subroutine
 def _cost(
-    rd: float, log_amplitude: Floats, phase: Floats, log_pulses: Floats, pulse_phases: Floats, hilbert: Floats
+    rd: float, log_amplitude: Reals, phase: Reals, log_pulses: Reals, pulse_phases: Reals, hilbert: Reals
 ) -> float:
     position = (rd - LOWEST) / (HIGHEST - LOWEST) * TABLE_STEPS
     step = min(int(position), TABLE_STEPS - 1)
@@ -70,13 +70,13 @@ def _cost(
 
 @kernel("f8[:, ::1](f8[:, ::1], f8[:, ::1], i8[::1], f8[:, ::1], f8[:, ::1], f8[:, :, ::1])")
 def _search(
-    log_amplitudes: Floats,
-    phases: Floats,
+    log_amplitudes: Reals,
+    phases: Reals,
     counts: Integers,
-    log_pulses: Floats,
-    pulse_phases: Floats,
-    hilbert: Floats,
-) -> Floats:
+    log_pulses: Reals,
+    pulse_phases: Reals,
+    hilbert: Reals,
+) -> Reals:
     """Brent's bounded search (1973). The cost has several minima, so another search would find others."""
     result = np.empty((len(counts), 2))
     for row in range(len(counts)):

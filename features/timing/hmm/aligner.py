@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from affectflow.features.pooling.windows import Times
 from affectflow.features.timing.aligner import Aligner, Alignment
 from affectflow.features.timing.hmm.graph import NO_WORD, SILENCE, Graph
-from affectflow.features.timing.hmm.model import STATES, AcousticModel, Floats, read_dictionary
+from affectflow.features.timing.hmm.model import STATES, AcousticModel, Singles, read_dictionary
 from affectflow.features.timing.hmm.pronunciation import pronounce
 from affectflow.features.timing.spoken import spoken_tokens, without_accents
 
@@ -26,9 +26,9 @@ PAUSE_PHONES = {SILENCE: 0.0, "+NSN+": 1.0, "+SPN+": 1.0}
 PAUSE, HESITATION, VOICELESS = range(3)  # the kinds of pause, in the order of their costs
 EDGE_FRAMES = 15  # on each side of a word, in which a pause may not hold spoken noise
 HESITATION_COST = 3.0  # nats a frame, at most, for a pause that may hold speech which the transcript omits
-COST_SCALE = 3.5  # nats a frame that divide a score by e; a well-fitting word's is then about 0.6
+COST_SCALE = 3.5  # nats a frame that divide a score by e; a well-matched word's is then about 0.6
 
-Found = tuple[NDArray[np.integer], Floats, float]
+Found = tuple[NDArray[np.integer], Singles, float]
 
 
 class HmmAligner(Aligner):
@@ -37,7 +37,7 @@ class HmmAligner(Aligner):
     libraries = ("pocketsphinx", "av", "num2words")
     memory_gb = 1.5
     batch_size = 64
-    least_fit = 0.35
+    least_score = 0.35
 
     def __init__(self, options: Any) -> None:
         from threadpoolctl import ThreadpoolController
@@ -72,14 +72,14 @@ class HmmAligner(Aligner):
         blocks = np.array_split(heard, -(-heard.shape[2] // BLOCK_FRAMES), axis=2)
 
         @lru_cache(KEPT_BLOCKS)
-        def costs_of(block: int) -> Floats:
+        def costs_of(block: int) -> Singles:
             """The sounds' costs, then those of a pause, a hesitation and a pause that holds no voice."""
             costs = self._model.costs(blocks[block], list(sounds))
             pauses = costs[:, [sounds[sound] for sound in self._pause_sounds]] + self._pause_costs
             pause, voiceless = pauses.min(axis=1), pauses[:, :-STATES].min(axis=1)
             return np.column_stack([costs, pause, np.minimum(pause, HESITATION_COST), voiceless])
 
-        def search(pause: int, costs: Callable[[int], Floats]) -> Found | None:
+        def search(pause: int, costs: Callable[[int], Singles]) -> Found | None:
             senones = np.where(words == NO_WORD, len(sounds) + pause, rows)
             return best_path(graph.sources, graph.ends, senones, costs, len(blocks))
 
@@ -91,20 +91,20 @@ class HmmAligner(Aligner):
         spoken = words[path] != NO_WORD
         owners = words[path][spoken]
         scores = _score(np.bincount(owners, costs[spoken]) / np.bincount(owners))
-        fit = float(_score(costs[spoken].mean()))
+        overall = float(_score(costs[spoken].mean()))
 
-        # Spoken noise fits vowels, so a pause may have taken a word's start or end. This gives it back.
+        # Spoken noise matches vowels, so a pause may have taken a word's start or end. This gives it back.
         near_word = sliding_window_view(np.pad(spoken, EDGE_FRAMES), 2 * EDGE_FRAMES + 1).any(axis=1)
         near = np.array_split(near_word, len(blocks))
 
         @lru_cache(1)
-        def edge_costs_of(block: int) -> Floats:
+        def edge_costs_of(block: int) -> Singles:
             costs = costs_of(block).copy()
             costs[~near[block], len(sounds) + VOICELESS] = costs[~near[block], len(sounds) + PAUSE]
             return costs
 
         edged = search(VOICELESS, edge_costs_of) or found
-        return Alignment(*_times(words[edged[0]]), scores, fit, likelihood, _times(words[rival[0]]))
+        return Alignment(*_times(words[edged[0]]), scores, overall, likelihood, _times(words[rival[0]]))
 
 
 def _times(words: NDArray[np.int64]) -> tuple[Times, Times]:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from affectflow.features.media.audio import SAMPLE_RATE
 from affectflow.features.media.pcm import FULL_SCALE
-from affectflow.features.timing.hmm.model import CEPSTRA, Floats
+from affectflow.features.timing.hmm.model import CEPSTRA, Singles
 
 HOP, WINDOW, FFT_SIZE = 160, 410, 512  # samples
 PRE_EMPHASIS = 0.97
@@ -41,7 +41,7 @@ def cepstra(samples: NDArray[np.float32]) -> NDArray[np.float64]:
     return np.log(power * (_gains(power) @ smoothing) + LEAST_POWER) @ cosines
 
 
-def features(samples: NDArray[np.float32]) -> Floats:
+def features(samples: NDArray[np.float32]) -> Singles:
     """[3, 13, T]: the cepstra less their mean, their slopes and their curvatures."""
     plain = cepstra(samples)
     sounding = plain[:, 0] >= 0  # Digital silence would pull the mean far down.

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from itertools import product
 
-from affectflow.features.timing.hmm.model import STATES, AcousticModel, Position, Sound
+from affectflow.features.timing.hmm.model import STATES, AcousticModel, PhoneState, Position
 
 NO_WORD = -1
 SILENCE = "SIL"
@@ -26,7 +26,7 @@ class Graph:
         self.sources: list[Exits] = [[]]
         """Per state, the ways into it."""
         self.words = [NO_WORD]
-        self.sounds: list[Sound] = [(self._silence, self._silence * STATES)]
+        self.sounds: list[PhoneState] = [(self._silence, self._silence * STATES)]
 
         spelt = [[[model.phones[name] for name in way.split()] for way in word] for word in words]
         exits: Junction = {(self._silence, self._silence): [(0, 0.0)]}

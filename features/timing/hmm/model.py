@@ -19,11 +19,11 @@ LEAST_VARIANCE = 1e-4
 WEIGHT_STEP = 1024 * np.log(1.0001)  # nats; a mixture weight is stored as a byte that counts these
 # Both in bits below the nearest Gaussian's density:
 FAR = 40.0  # a smaller density adds nothing, and could give slow denormal numbers
-WORST_FIT = 19.0  # the floor of one stream's likelihood, so that a click or a slip cannot decide the path
+WORST_MATCH = 19.0  # the floor of one stream's likelihood, so that a click or a slip cannot decide the path
 PHONE_RECORD = np.dtype([("sequence", "<i4"), ("transitions", "<i4"), ("context", "u1", 4)])
 
-Floats = NDArray[np.float32]
-Sound = tuple[int, int]
+Singles = NDArray[np.float32]
+PhoneState = tuple[int, int]
 """A base phone, and one of its senones."""
 
 
@@ -86,10 +86,10 @@ class AcousticModel:
         """[position, phone, phone before, phone after, state]"""
         return senones
 
-    def costs(self, features: Floats, sounds: Sequence[Sound]) -> Floats:
+    def costs(self, features: Singles, sounds: Sequence[PhoneState]) -> Singles:
         """[T, sounds] from `features` [streams, cepstra, T] and sorted `sounds`.
 
-        A cost is a log likelihood ratio in nats: how much better the best state of any base phone fits
+        A cost is a log likelihood ratio in nats: how much better the best state of any base phone matches
         the frame. Noise lowers all likelihoods alike, and so leaves this much as it is.
         """
         terms = np.concatenate([features**2, features, np.ones_like(features[:, :1])], axis=1)
@@ -105,12 +105,12 @@ class AcousticModel:
             senones = [*range(phone * STATES, (phone + 1) * STATES), *wanted.get(phone, ())]
             mixtures.append(np.log2(self._weights[:, senones] @ densities) + nearest[-1])
         ordered = [*(part[:, :STATES] for part in mixtures), *(part[:, STATES:] for part in mixtures)]
-        bits = np.maximum(np.concatenate(ordered, axis=1), np.max(nearest, axis=0) - WORST_FIT).sum(axis=0)
+        bits = np.maximum(np.concatenate(ordered, axis=1), np.max(nearest, axis=0) - WORST_MATCH).sum(axis=0)
         plain, asked = np.split(bits * np.float32(np.log(2)), [len(self.phones) * STATES])
         return np.ascontiguousarray((plain.max(axis=0) - asked).T)
 
 
-def _floats(path: Path, shape: tuple[int, ...]) -> Floats:
+def _floats(path: Path, shape: tuple[int, ...]) -> Singles:
     """The values lie between a header and a checksum."""
     content, count = path.read_bytes(), int(np.prod(shape))
     return np.frombuffer(content, "<f4", count, len(content) - 4 * (count + 1)).reshape(shape)

@@ -11,15 +11,15 @@ from numba import njit
 from numpy.typing import NDArray
 
 from affectflow.features.timing.hmm.graph import Exits
-from affectflow.features.timing.hmm.model import Floats
+from affectflow.features.timing.hmm.model import Singles
 
-Indices = NDArray[np.integer]
-Scores = NDArray[np.float64]
+Places = NDArray[np.integer]
+LogLikelihoods = NDArray[np.float64]
 
 
 def best_path(
-    sources: list[Exits], ends: Exits, rows: Indices, costs_of: Callable[[int], Floats], blocks: int
-) -> tuple[Indices, Floats, float] | None:
+    sources: list[Exits], ends: Exits, rows: Places, costs_of: Callable[[int], Singles], blocks: int
+) -> tuple[Places, Singles, float] | None:
     """Each frame's state, its cost there, and the path's log likelihood. None if no path reaches an end.
 
     No state has a later one among its `sources`. `costs_of` gives the costs in nats of one block of
@@ -30,7 +30,7 @@ def best_path(
     targets = np.repeat(np.arange(len(sources)), np.diff(firsts))
     earliest = np.minimum.accumulate([min(ways, default=(0, 0))[0] for ways in sources[::-1]])[::-1].tolist()
 
-    def advance(block: int, scores: NDArray[np.floating], low: int, high: int, depth: int) -> Scores:
+    def advance(block: int, scores: NDArray[np.floating], low: int, high: int, depth: int) -> LogLikelihoods:
         """The scores of states `low` to `high`. Row k % `depth` has them after k frames of the block."""
         ways = (origins >= low) & (targets <= high)
         table = np.empty((depth, high + 1 - low))
@@ -66,8 +66,8 @@ def best_path(
 
 @njit(cache=True)
 def _trace(
-    table: Scores, low: int, state: int, firsts: Indices, origins: Indices, chances: Scores
-) -> tuple[Indices, int]:
+    table: LogLikelihoods, low: int, state: int, firsts: Places, origins: Places, chances: LogLikelihoods
+) -> tuple[Places, int]:
     """A block's states, back from its last one, and the state before the block."""
     states = np.empty(len(table) - 1, np.int64)
     for frame in range(len(states) - 1, -1, -1):
@@ -81,7 +81,7 @@ def _trace(
 
 @njit(cache=True)
 def _advance(
-    costs: Floats, rows: Indices, origins: Indices, targets: Indices, chances: Floats, table: Scores
+    costs: Singles, rows: Places, origins: Places, targets: Places, chances: Singles, table: LogLikelihoods
 ) -> None:
     for frame in range(len(costs)):
         before, after, heard = table[frame % len(table)], table[(frame + 1) % len(table)], costs[frame]

@@ -58,7 +58,7 @@ MEASURES = {
 POSE = "head_pitch", "head_yaw", "head_roll"
 
 
-class Head:
+class HeadShape:
     """One face over T frames."""
 
     def __init__(self, points: Points) -> None:

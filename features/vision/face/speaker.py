@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from affectflow.errors import ClipError
 from affectflow.features.media.audio import SAMPLE_RATE, read_audio
 from affectflow.features.vision.face.follower import Trail, similar_size
-from affectflow.features.vision.face.geometry import Head
+from affectflow.features.vision.face.geometry import HeadShape
 from affectflow.records import Media, Problem
 
 STEP_SECONDS = 0.04  # lips and loudness are compared on a grid with this step
@@ -113,7 +113,7 @@ def _lips(
 ) -> _Lips:
     if not counted.any():
         return _Lips(trail, 0.0, 0.0)
-    head = Head(np.array([face.points for face in trail.faces.values()]))
+    head = HeadShape(np.array([face.points for face in trail.faces.values()]))
     opening = np.interp(grid, start[list(trail.faces)], head.measure("mouth_opening"))[None]
     fine, coarse = (
         cv2.GaussianBlur(opening, (0, 1), seconds / STEP_SECONDS, borderType=cv2.BORDER_REPLICATE)[0]

@@ -20,7 +20,7 @@ from affectflow.records import Clip, Problem
 
 
 @dataclass(frozen=True)
-class Track:
+class FaceTrack:
     """The chosen face in each of a clip's T sampled frames."""
 
     start: NDArray[np.float64]
@@ -68,7 +68,7 @@ class FaceTracker:
         self._fps = options.fps
         self._networks = Networks(find_weights(options.model_dir))
 
-    def track(self, clip: Clip) -> Track:
+    def track(self, clip: Clip) -> FaceTrack:
         """Follow the face that `clip.video.face` asks for. Raises what `Video` raises."""
         video = Video(clip.video, self._fps)
         by_speech = clip.video is not None and clip.video.face == "speaker"
@@ -86,13 +86,13 @@ class FaceTracker:
         faces = tuple(chosen.get(index) for index in range(len(start)))
         has_others = follower.saw_others or len(trails) < len(seen)
         size = picture.width, picture.height
-        return Track(start, end, faces, size, has_others, (*video.problems, *problems))
+        return FaceTrack(start, end, faces, size, has_others, (*video.problems, *problems))
 
-    def pictures(self, clip: Clip, track: Track) -> Iterator[tuple[Picture, Face | None]]:
+    def pictures(self, clip: Clip, track: FaceTrack) -> Iterator[tuple[Picture, Face | None]]:
         """Decode the clip again: a face can be chosen only after its shot, and no shot is held in memory."""
         return zip(Video(clip.video, self._fps), track.faces, strict=True)
 
-    def crops(self, clip: Clip, size: int, track: Track | None = None) -> Iterator[FaceCrop]:
+    def crops(self, clip: Clip, size: int, track: FaceTrack | None = None) -> Iterator[FaceCrop]:
         """Each sampled frame's time and levelled face. Pass the clip's `track` if it is at hand."""
         for picture, face in self.pictures(clip, track or self.track(clip)):
             image = levelled(picture, face.square, size) if face else None

@@ -75,10 +75,10 @@ def test_word_times_are_pocketsphinx_s(aligner, recordings, monkeypatch):
 
 def test_another_clip_s_transcript_fits_badly_and_a_clip_s_own_well(aligner, recordings):
     for (samples, own), (_, other) in zip(recordings, recordings[::-1], strict=True):
-        assert aligner.align(samples, own).fit > aligner.least_fit
+        assert aligner.align(samples, own).overall > aligner.least_score
         if len(own) != len(other):
             wrong = aligner.align(samples, other)
-            assert wrong is None or wrong.fit < aligner.least_fit
+            assert wrong is None or wrong.overall < aligner.least_score
 
 
 @pytest.mark.parametrize("place", [0, 8])

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
-from affectflow.features.vision.face.geometry import MEASURES, Head
+from affectflow.features.vision.face.geometry import MEASURES, HeadShape
 from affectflow.features.vision.facemesh import FaceMesh
 from affectflow.pipeline.demo.face import draw_face
 from affectflow.records import Problem
@@ -70,15 +70,15 @@ def test_roll_is_the_drawn_angle(facemesh, tmp_path):
 @pytest.fixture(scope="module")
 def frontal(tracker, late_face):
     """[1, 468, 3]"""
-    return Head(tracker.track(clip_of(late_face)).points[:1]).landmarks()
+    return HeadShape(tracker.track(clip_of(late_face)).points[:1]).landmarks()
 
 
 @given(angles=st.tuples(*[st.floats(-1, 1)] * 3), scale=st.floats(20, 500), shift=st.floats(0, 1000))
 def test_moving_the_head_changes_its_pose_and_no_measure(frontal, angles, scale, shift):
-    moved = Head(np.float32(Rotation.from_euler("XYZ", angles).apply(frontal[0]) * scale + shift)[None])
+    moved = HeadShape(np.float32(Rotation.from_euler("XYZ", angles).apply(frontal[0]) * scale + shift)[None])
     assert moved.pose()[0] == pytest.approx(angles, abs=1e-3)
     for name in MEASURES:
-        assert moved.measure(name) == pytest.approx(Head(frontal).measure(name), abs=1e-3)
+        assert moved.measure(name) == pytest.approx(HeadShape(frontal).measure(name), abs=1e-3)
 
 
 def test_landmarks_are_in_the_heads_frame(late_face):
