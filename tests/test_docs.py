@@ -9,7 +9,7 @@ import runpy
 import shutil
 import subprocess
 import sys
-from functools import reduce
+from functools import cache, reduce
 from importlib import import_module
 from importlib.util import find_spec
 from operator import getitem
@@ -24,6 +24,7 @@ from affectflow import open_store
 from affectflow.features.media.audio import read_audio
 from affectflow.options import parse_options
 from affectflow.pipeline.commands.cli import app
+from affectflow.pipeline.commands.options import resolved_params
 from affectflow.pipeline.corpora.registry import READERS
 from affectflow.pipeline.workspace.fingerprints import validate_extractors
 from affectflow.pipeline.workspace.params import with_changes
@@ -145,6 +146,11 @@ def test_latex_blocks_name_files_and_labels_that_the_report_has(workspace, block
     assert all((workspace / name).exists() for name in re.findall(r"\\includegraphics.*?{(.*?)}", block.code))
 
 
+@cache
+def every_option():
+    return YAML().load(resolved_params(Workspace(REPOSITORY, REPOSITORY)))
+
+
 def parse_affectflow(arguments):
     if not arguments or arguments in (["--help"], ["--version"]):
         return
@@ -161,7 +167,7 @@ def parse_affectflow(arguments):
     for target in given.get("targets") or ():
         assert target.partition("@")[0] in YAML().load(REPOSITORY / "dvc.yaml")["stages"]
     for axis in given.get("axes") or ():
-        reduce(getitem, axis.partition("=")[0].split("."), YAML().load(PARAMS))
+        reduce(getitem, axis.partition("=")[0].split("."), every_option())
 
 
 def parse_command(words):

@@ -32,6 +32,15 @@ def _workspace() -> "Workspace":
     return Workspace.current()
 
 
+def _current_workspace() -> "Workspace":
+    """For the commands that run stages, or promise that they will run."""
+    from affectflow.pipeline.commands.init.template import require_current
+
+    workspace = _workspace()
+    require_current(workspace.folder)
+    return workspace
+
+
 def _show_version(asked: bool) -> None:
     if asked:
         from importlib.metadata import version
@@ -85,7 +94,7 @@ def run(
     from affectflow.pipeline.commands.scores import show_results
     from affectflow.pipeline.workspace.chatter import hide_dvc_chatter
 
-    workspace = _workspace()
+    workspace = _current_workspace()
     hide_dvc_chatter()
     if status := reproduce(workspace, targets or [], store_only):
         raise typer.Exit(status)
@@ -94,24 +103,40 @@ def run(
 
 
 @app.command()
-def check() -> None:
+def check(
+    options: Annotated[
+        bool, Option("--options", help="Only print every option in use, defaults included, as YAML.")
+    ] = False,
+) -> None:
     """List what each corpus holds, and fetch the models."""
     from affectflow.pipeline.commands.check import check_workspace
+    from affectflow.pipeline.commands.options import resolved_params
 
-    check_workspace(_workspace())
+    if options:
+        print(resolved_params(_workspace()), end="")
+    else:
+        check_workspace(_current_workspace())
+
+
+@app.command()
+def upgrade() -> None:
+    """Bring dvc.yaml and params.yaml up to this version, keeping your values and comments."""
+    from affectflow.pipeline.commands.upgrade import upgrade as upgrade_files
+
+    upgrade_files(_workspace())
 
 
 @app.command()
 def ablate(axes: Annotated[list[str], Argument(metavar="KEY=V1,V2...")]) -> None:
-    """Compare settings, with a DVC experiment per combination."""
+    """Compare variants, with a DVC experiment for each."""
     from affectflow.pipeline.commands.ablate.variants import ablate as run_ablation
 
-    run_ablation(_workspace(), axes)
+    run_ablation(_current_workspace(), axes)
 
 
 @app.command(context_settings=DASHED_ARGUMENTS)
 def inspect(corpus: str, id_: Annotated[str, Argument(metavar="ID")]) -> None:
-    """Write a page with one utterance's streams on a time line."""
+    """Write a page with one row's streams on a time line."""
     from affectflow.pipeline.commands.inspect.page import write_page
 
     print(write_page(_workspace(), corpus, id_))
@@ -160,7 +185,7 @@ def schedule(
     """Serve the pipeline as a Prefect deployment."""
     from affectflow.pipeline.commands.schedule import serve
 
-    serve(_workspace(), cron, timezone, port)
+    serve(_current_workspace(), cron, timezone, port)
 
 
 @app.command()
@@ -198,7 +223,7 @@ def stage(name: str, arguments: Annotated[list[str] | None, Argument()] = None) 
         from affectflow.pipeline.execution.processes import end_with_parent
 
         end_with_parent()
-    workspace = _workspace()
+    workspace = _current_workspace()
     os.chdir(workspace.home)
     with workspace.at_work():
         run_stage(workspace, name, arguments or [])

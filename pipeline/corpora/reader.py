@@ -120,6 +120,10 @@ class Reader(ABC):
         """Every file whose change or appearance could change the corpus."""
         return self.tree.files
 
+    def other_streams(self) -> dict[str, str]:
+        """For `init`: the entries of `streams` for the modalities that published features lack."""
+        return {}
+
     def wrong_root(self, lacking: str) -> AffectflowError:
         return AffectflowError(f"There is no {lacking} under {self.root}. The root should be {self.expects}.")
 

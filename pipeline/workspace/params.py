@@ -1,6 +1,5 @@
 """`params.yaml`, read as DVC reads it and validated."""
 
-import io
 import json
 import re
 from collections.abc import Mapping
@@ -9,17 +8,17 @@ from pathlib import Path
 from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, Field, field_validator, model_validator
-from ruamel.yaml import YAML, YAMLError
-from ruamel.yaml.constructor import DuplicateKeyError
 
 from affectflow.errors import AffectflowError
 from affectflow.features.timing.chain import TimingOptions
 from affectflow.options import Entry, Options, parse_options, suggestion
+from affectflow.pipeline.workspace.yaml_files import as_yaml, editable, read_yaml
 from affectflow.records import MODALITIES, Modality
 from affectflow.training.fitting.entry import MethodEntry
 from affectflow.training.fitting.options import TrainOptions
 
 NO_STREAM = "none"
+OPTION_SECTIONS = ("timing", "train")  # All of their keys have defaults.
 
 
 def _plain(name: str) -> str:
@@ -65,11 +64,23 @@ class Params(Options):
     methods: dict[Name, MethodEntry]
     train: TrainOptions
 
+    @model_validator(mode="before")
+    @classmethod
+    def _empty_is_the_default(cls, values: dict[str, Any]) -> dict[str, Any]:
+        """A stage names these under `params`, and DVC refuses a key that is not in the file."""
+        for name in OPTION_SECTIONS:
+            if name not in values:
+                raise ValueError(f"DVC needs the section `{name}`. For its defaults, write `{name}: {{}}`.")
+        values = values | {name: {} for name in OPTION_SECTIONS if values[name] is None}
+        if isinstance(extractors := values.get("extractors"), dict) and NO_STREAM in extractors:
+            values["extractors"] = extractors | {NO_STREAM: extractors[NO_STREAM] or {}}
+        return values
+
     @model_validator(mode="after")
     def _streams_name_extractors(self) -> Self:
         for modality, name in self.streams:
             if name not in self.extractors:
-                hint = suggestion(name, self.extractors)
+                hint = "Add `none: {}` there." if name == NO_STREAM else suggestion(name, self.extractors)
                 raise ValueError(f"streams.{modality} is '{name}', which is not under `extractors`. {hint}")
         if not self.used:
             raise ValueError("every stream is `none`, so there is nothing to extract.")
@@ -103,42 +114,35 @@ class Params(Options):
         return parse_options(ComponentEntry, self.extractors[name], f"extractors.{name}")
 
 
-def read_params(path: Path) -> Params:
+def read_sections(path: Path) -> dict[str, Any]:
+    """The file as it is written."""
     if not path.is_file():
         raise AffectflowError(
             f"There is no {path.name} here. Go to a workspace, or make one with `affectflow init DIR`."
         )
-    try:
-        values = YAML(typ="safe").load(path.read_text(encoding="utf-8"))
-    except UnicodeDecodeError:
-        raise AffectflowError(f"{path.name} is not UTF-8, which DVC needs. Save it again as UTF-8.") from None
-    except YAMLError as error:
-        raise AffectflowError(f"{path.name}{_yaml_fault(error)}") from None
-    if not isinstance(values, dict):
+    if not isinstance(values := read_yaml(path), dict):
         raise AffectflowError(f"{path.name} has none of its sections: {', '.join(Params.model_fields)}.")
+    return values
+
+
+def read_params(path: Path) -> Params:
+    values = read_sections(path)
     try:
         return parse_options(Params, values, "")
     except AffectflowError as error:
         raise AffectflowError("\n".join(f"{path.name}: {line}" for line in str(error).splitlines())) from None
 
 
-def _yaml_fault(error: YAMLError) -> str:
-    if not (mark := getattr(error, "problem_mark", None)):
-        return f": {error}"
-    problem = str(getattr(error, "problem", error))
-    if isinstance(error, DuplicateKeyError):
-        return f", line {mark.line + 1}: {problem.partition(' with value')[0]}. Merge it into the first."
-    return f", line {mark.line + 1}: {problem}. Check the indentation and colons there and just above."
-
-
 def with_changes(text: str, changes: Mapping[str, Any]) -> str:
     """The text of a `params.yaml` with keys such as `streams.audio` set. Its comments stay."""
-    yaml = YAML()
-    params = yaml.load(text)
+    params = editable(text)
     for key, value in changes.items():
         *parents, last = key.split(".")
         section = params
-        for parent in parents:
+        for depth, parent in enumerate(parents):
+            # Sections and their entries must be there. An option that is a mapping need not be written.
+            if section.get(parent) is None and (depth > 1 or parent in section):
+                section[parent] = {}
             if not isinstance(section.get(parent), dict):
                 hint = suggestion(parent, (name for name in section if isinstance(section[name], dict)))
                 raise AffectflowError(f"params.yaml has no section '{parent}' for {key}. {hint}")
@@ -149,6 +153,4 @@ def with_changes(text: str, changes: Mapping[str, Any]) -> str:
                 section[parent] = json.loads(json.dumps(section[parent]))
             section = section[parent]
         section[last] = value
-    changed = io.StringIO()
-    yaml.dump(params, changed)
-    return changed.getvalue()
+    return as_yaml(params)

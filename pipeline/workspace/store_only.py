@@ -4,15 +4,13 @@ from collections.abc import Iterator
 from typing import Any
 
 from affectflow.errors import AffectflowError
-from affectflow.features.registry import EXTRACTORS
-from affectflow.features.timing.chain import TimingOptions
-from affectflow.options import parse_options
-from affectflow.pipeline.corpora.registry import READERS
-from affectflow.pipeline.workspace.params import ComponentEntry, CorpusEntry
+from affectflow.pipeline.workspace.defaults import with_defaults
+from affectflow.pipeline.workspace.params import NO_STREAM
 from affectflow.pipeline.workspace.paths import STATE, Workspace
-from affectflow.store.recipe import StreamRecipe
+from affectflow.store.frames import read_stream_info
 
 STORE_STAGES = ("manifest", "timing", "extract", "align")
+HARMLESS = ("root", "max_missing")  # These options of a corpus decide no value of its store.
 REBUILD = "rebuild the store from the raw files with `affectflow run`."
 
 
@@ -32,7 +30,8 @@ def require_store_as_named(workspace: Workspace) -> None:
             for entry in [*stage.deps, *stage.outs]:
                 if isinstance(entry, ParamsDependency):
                     for key, now in entry.read_params().items():
-                        changes += _changes(key, entry.hash_info.value.get(key, now), now)
+                        then = entry.hash_info.value.get(key, now)
+                        changes += _changes(key, _as_extracted(workspace, stage.addressing, key) or then, now)
                 elif not entry.def_path.startswith(STATE) and entry.exists and entry.changed_checksum():
                     mixed.append(entry.def_path)
     if changes:
@@ -50,28 +49,21 @@ def require_store_as_named(workspace: Workspace) -> None:
         )
 
 
+def _as_extracted(workspace: Workspace, stage: str, key: str) -> dict[str, Any] | None:
+    """dvc.lock has only the options that were written. The recipe also has the defaults of its day."""
+    section, _, name = key.partition(".")
+    path = workspace.store(stage.partition("@")[2].removesuffix(f"-{name}")).features(name)
+    if section != "extractors" or name == NO_STREAM or not path.exists():
+        return None
+    recipe = read_stream_info(path)
+    # A user's class may need libraries that this machine lacks, so it is loaded only for a written change.
+    return None if ":" in recipe.kind else {"kind": recipe.kind, **recipe.options}
+
+
 def _changes(key: str, then: Any, now: Any) -> Iterator[str]:
-    if key.startswith("extractors.") and then:  # A recipe says what an option was before it existed.
-        then = StreamRecipe(extractor=key, kind=then["kind"], options=then, columns=()).options
     if then != now:
-        then, now = _resolved(key, then), _resolved(key, now)
+        if key != "streams":
+            then, now = with_defaults(key, then), with_defaults(key, now)
         for name in then | now:
-            if then.get(name) != now.get(name):
+            if then.get(name) != now.get(name) and not (key.startswith("corpora.") and name in HARMLESS):
                 yield f"{key}.{name} is {now.get(name)}, but the store was built with {then.get(name)}."
-
-
-def _resolved(key: str, values: Any) -> dict[str, Any]:
-    """With defaults filled in, and without what decides no value of the store."""
-    match key.partition(".")[0]:
-        case "corpora":
-            corpus = parse_options(CorpusEntry, values, key)
-            options = parse_options(READERS.load(corpus.reader).Options, corpus.options, key)
-            head = corpus.model_dump(include={"reader", "transcribe"})
-            return head | options.model_dump(mode="json", exclude={"root"})
-        case "extractors" if values:
-            entry = parse_options(ComponentEntry, values, key)
-            parsed = parse_options(EXTRACTORS.load(entry.kind).Options, entry.options, key)
-            return {"kind": entry.kind} | parsed.model_dump(mode="json")
-        case "timing":
-            return parse_options(TimingOptions, values, key).model_dump(mode="json")
-    return dict(values)

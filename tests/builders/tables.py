@@ -41,8 +41,8 @@ class User:
     def paste(self, *lines):
         for line in lines:
             key = line.partition(":")[0]
-            [old] = re.findall(f"^{key}:.*", self.params, re.MULTILINE)
-            self.params = self.params.replace(f"\n{old}\n", f"\n{line}\n")
+            others = re.sub(f"^{key}:.*\n", "", self.params, flags=re.MULTILINE)
+            self.params = others.replace("    reader: table\n", f"    reader: table\n{line}\n")
 
     def load(self):
         (self.folder / "params.yaml").write_text(self.params, encoding="utf-8")

@@ -9,8 +9,10 @@ from affectflow.errors import AffectflowError
 from affectflow.options import parse_options
 from affectflow.pipeline import demo
 from affectflow.pipeline.commands.init.params import first_params
+from affectflow.pipeline.commands.init.template import TEMPLATE
 from affectflow.pipeline.corpora.registry import READERS
 from affectflow.pipeline.workspace.git import git
+from affectflow.pipeline.workspace.paths import STATE
 
 DEMO_ROOT = "raw/demo"
 DEFAULT_METHODS = ("self_mm", "late_fusion")
@@ -19,10 +21,12 @@ DEMO_OPTIONS = {"self_mm": {"batch_size": 8, "accumulation": 1, "epochs": 8}}
 
 # Runs write these, and DVC deletes an output before it makes it anew.
 OUTPUTS = ("data", "models", "results", "report", "ablation", "inspect", "dvc_plots")
-IGNORED = [f"/{name}/" for name in (".affectflow", *OUTPUTS)]
+IGNORED = {
+    ".gitignore": [*(f"/{name}/" for name in (STATE, *OUTPUTS)), "__pycache__/", "/.venv/"],
+    ".dvcignore": [*(f"/{STATE}/{name}/" for name in ("rows", "fits", "streams")), ".*.partial"],
+}
 FILES = {
-    ".gitignore": "\n".join([*IGNORED, "__pycache__/", "/.venv/", ""]),
-    ".dvcignore": "/.affectflow/rows/\n/.affectflow/resume/\n.*.partial\n",
+    **{name: "".join(f"{line}\n" for line in lines) for name, lines in IGNORED.items()},
     ".dvc/.gitignore": "/config.local\n/tmp\n/cache\n",
     ".dvc/config": "[core]\n    analytics = false\n    check_update = false\n",
 }
@@ -30,11 +34,10 @@ FILES = {
 
 def create_workspace(folder: Path, corpora: Sequence[str], methods: Sequence[str]) -> None:
     """`corpora` are `READER=PATH`. Nothing is written unless all is in order, and nothing is overwritten."""
-    named = _corpora(corpora) or {"demo": ("table", {"root": DEMO_ROOT, "bounds": (-3, 3)})}
+    named = _corpora(corpora) or {"demo": ("table", {"root": DEMO_ROOT, "bounds": [-3, 3]})}
     files = FILES | {
         "params.yaml": first_params(named, methods or DEFAULT_METHODS, {} if corpora else DEMO_OPTIONS),
-        # Under its own name, DVC would find the template in a workspace's virtual environment.
-        "dvc.yaml": Path(__file__).with_name("stages.yaml").read_text(),
+        "dvc.yaml": TEMPLATE.read_text(),
     }
     names = [*files, *([] if corpora else [DEMO_ROOT])]
     if taken := [name for name in [*OUTPUTS, *names] if name != ".gitignore" and (folder / name).exists()]:

@@ -35,7 +35,6 @@ class MmsaPickle(Reader):
         return [self._path()]
 
     def other_streams(self) -> dict[str, str]:
-        """The entries of `streams` for the modalities of which the file has no vectors."""
         file = self._open()
         has_words = any(text for part in file.parts.values() for text in part["raw_text"])
         others = {"text": "bert" if has_words else "none", "audio": "none", "vision": "none"}

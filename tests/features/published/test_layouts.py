@@ -105,5 +105,5 @@ def test_what_does_not_fit_a_layout_is_named(tmp_path):
 
 def test_init_chooses_bert_for_a_pickle_with_transcripts_and_no_text_vectors(tmp_path):
     root = write_pickle(tmp_path / "f.pkl", mag_bert_content())
-    params = YAML().load(first_params({"mag": ("mmsa_pickle", {"root": root})}, [], {}))
+    params = YAML().load(first_params({"mag": ("mmsa_pickle", {"root": str(root)})}, [], {}))
     assert params["streams"] == {"text": "bert", "audio": "published_audio", "vision": "published_vision"}

@@ -17,7 +17,10 @@ from affectflow.pipeline.workspace import fingerprints
 from affectflow.pipeline.workspace.git import git
 from affectflow.pipeline.workspace.guard import run_stage
 from affectflow.pipeline.workspace.paths import Workspace
-from affectflow.pipeline.workspace.store_only import _changes, require_store_as_named
+from affectflow.pipeline.workspace.store_only import require_store_as_named
+from affectflow.records import Column
+from affectflow.store.frames import write_frames
+from affectflow.store.recipe import StreamRecipe
 from tests.builders.toy import add_clip, level, started, toy_workspace, visits, wait_for
 from tests.builders.workspace import affectflow, command, set_params, stages_run
 
@@ -235,10 +238,12 @@ def test_store_only_allows_what_decides_no_value_and_refuses_a_mixed_store(folde
     assert not (folder / "report").exists()
 
 
-def test_store_only_knows_what_an_option_was_before_it_existed():
-    then = {"kind": "openface"}
-    assert list(_changes("extractors.faces", then, then | {"au_static": False})) == []
-    assert "built with False" in next(_changes("extractors.faces", then, then))
+def test_store_only_notices_a_default_that_has_changed_since_the_store_was_built(folder):
+    recipe = StreamRecipe(extractor="level", kind="librosa", options={"n_mfcc": 13}, columns=[Column("x")])
+    write_frames(here(folder).store("table").features("level"), recipe, [])
+    set_params(folder, {"extractors.level": {"kind": "librosa"}})
+    with pytest.raises(AffectflowError, match=r"^extractors.level.n_mfcc is 20, but .* built with 13.\n--"):
+        require_store_as_named(here(folder))
 
 
 def test_an_ablation_scores_what_run_scores_tells_nobody_and_applies_with_its_report(folder):
