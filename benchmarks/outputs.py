@@ -61,7 +61,7 @@ def exporting(folder: Path, rows: int, widths: dict[str, int]) -> Work:
     return lambda: export_pickle(store, folder / "out.pkl")
 
 
-def scored_runs(folder: Path, rows: int, methods: int) -> list[Result]:
+def made_up_results(folder: Path, rows: int, methods: int) -> list[Result]:
     """Made-up predictions under every protocol and rate."""
     store = build_store(folder / "store", rows=2 * rows, speakers=2 * (rows // ROWS_A_SPEAKER))
     rates: dict[str, list[float]] = {}
@@ -83,12 +83,12 @@ def scored_runs(folder: Path, rows: int, methods: int) -> list[Result]:
 
 
 def scoring(folder: Path, rows: int) -> Work:
-    (run,) = scored_runs(folder, rows, 1)
-    return partial(write_metrics, run.results, Store(run.store).info.corpus.target)
+    (result,) = made_up_results(folder, rows, 1)
+    return partial(write_metrics, result.folder, Store(result.store).info.corpus.target)
 
 
 def reporting(folder: Path, rows: int) -> Work:
-    return partial(write_report, scored_runs(folder, rows, METHODS), folder / "report")
+    return partial(write_report, made_up_results(folder, rows, METHODS), folder / "report")
 
 
 def inspecting(folder: Path, rows: int, seconds: int) -> Work:

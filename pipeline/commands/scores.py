@@ -1,28 +1,32 @@
-"""The scores that a run shows in the terminal."""
+"""The metrics that a run shows in the terminal."""
 
 from affectflow.pipeline.execution.console import say, show_table
 from affectflow.pipeline.workspace.paths import Workspace
 
 
-def score_table(workspace: Workspace) -> tuple[list[str], list[list[str]]]:
-    """A header, and a row of headline scores for each corpus and method."""
+def metric_table(workspace: Workspace) -> tuple[list[str], list[list[str]]]:
+    """A header, and for each corpus and method a line of validation metrics over one of test metrics."""
     from affectflow.training.evaluation.summary import headline
 
-    scores = {run: headline(workspace.results(*run)) for run in workspace.runs()}
-    names = list(dict.fromkeys(name for found in scores.values() for name in found))
-    rows = [[*run, *(found.get(name, "") for name in names)] for run, found in scores.items()]
-    return ["corpus", "method", *names], rows
+    lines: list[tuple[list[str], dict[str, str]]] = []
+    for corpus, method in workspace.runs():
+        folder = workspace.results(corpus, method)
+        lines.append(([corpus, method, "validation"], headline(folder, "validation")))
+        lines.append((["", "", "test"], headline(folder, "test")))
+    names = list(dict.fromkeys(name for _, found in lines for name in found))
+    rows = [[*start, *(found.get(name, "") for name in names)] for start, found in lines]
+    return ["corpus", "method", "rows", *names], rows
 
 
 def show_cautions(workspace: Workspace) -> None:
     from affectflow.training.evaluation.summary import CAUTION, read_summary
 
-    found = (read_summary(workspace.results(*run)).named_cautions(*run) for run in workspace.runs())
+    found = (read_summary(workspace.results(*pair)).named_cautions(*pair) for pair in workspace.runs())
     for caution in dict.fromkeys(caution for cautions in found for caution in cautions):
         say(f"{CAUTION} {caution}")
 
 
 def show_results(workspace: Workspace) -> None:
-    show_table(*score_table(workspace))
+    show_table(*metric_table(workspace))
     show_cautions(workspace)
     say(f"Report: {workspace.report / 'index.html'}")

@@ -6,12 +6,9 @@ from affectflow.training.report import Result, write_report
 
 
 def run(workspace: Workspace) -> None:
-    write_report(report_runs(workspace), workspace.report)
-    show_cautions(workspace)
-
-
-def report_runs(workspace: Workspace) -> list[Result]:
-    return [
+    results = [
         Result(corpus, method, workspace.store(corpus).folder, workspace.results(corpus, method))
         for corpus, method in workspace.runs()
     ]
+    write_report(results, workspace.report)
+    show_cautions(workspace)

@@ -8,7 +8,7 @@ from affectflow.store.aligned import AlignedRow, Steps, write_aligned
 from affectflow.store.layout import Layout
 from affectflow.store.recipe import CorpusInfo, Recipe, StreamRecipe
 from affectflow.store.store import Store
-from affectflow.store.tables import write_folds, write_problems, write_table
+from affectflow.store.tables import write_folds, write_nothing, write_problems, write_table
 from affectflow.training.evaluation.summary import write_metrics
 from affectflow.training.report import Result
 
@@ -61,7 +61,10 @@ def build_store(
     write_folds(
         layout.folds,
         [
-            {f"u{row}": "test" if row % speakers % parts == fold else "train" for row in range(rows)}
+            {
+                f"u{row}": "test" if row % speakers % parts == fold else ("train", "valid")[row % 3 == 0]
+                for row in range(rows)
+            }
             for fold in range(folds)
         ],
     )
@@ -69,7 +72,7 @@ def build_store(
     return Store(folder)
 
 
-def made_up_predictions(store, noise, seeds=(0,), subsets=SUBSETS, rates=None, rng_seed=0):
+def made_up_predictions(store, noise, seeds=(0,), subsets=SUBSETS, rates=None, rng_seed=0, part="test"):
     """Predictions that get worse with `noise` and with what is missing. `rates` is by protocol."""
     random, classes = np.random.default_rng(rng_seed), store.info.corpus.target.classes
     conditions = [(name, "P1", None, 1 - len(name) / 3) for name in subsets] + [
@@ -79,7 +82,7 @@ def made_up_predictions(store, noise, seeds=(0,), subsets=SUBSETS, rates=None, r
     ]
     ids, labels, parts = np.array(store.ids), np.array(store.column("label")), []
     for fold in range(len(store.folds)):
-        rows = store.rows("test", fold)
+        rows = store.rows(part, fold)
         for seed in seeds:
             for name, protocol, rate, realised in conditions:
                 truth, level = labels[rows], noise * (1 + realised)
@@ -96,10 +99,28 @@ def made_up_predictions(store, noise, seeds=(0,), subsets=SUBSETS, rates=None, r
     return pd.concat(parts, ignore_index=True)
 
 
-def build_run(folder, store, method, predictions, notes=None, phases=(), terms=("task",), generated=False):
-    """Write a run's files under `folder`. It has a history only if it has `phases`."""
+def build_run(
+    folder,
+    store,
+    method,
+    predictions,
+    notes=None,
+    phases=(),
+    terms=("task",),
+    generated=False,
+    validation=None,
+    **more,
+):
+    """Write a result's files under `folder`. It has a history only if it has `phases`.
+
+    Unless `validation` is given, the predictions stand for it too. `more` goes into their metadata.
+    """
     about = {"kind": "made_up", "options": {"width": 8}, "settings": {"epochs": 6}, "notes": notes or {}}
-    write_table(folder / "predictions.parquet", predictions, about)
+    write_table(folder / "predictions.parquet", predictions, about | more)
+    write_table(
+        folder / "validation.parquet", predictions if validation is None else validation, about | more
+    )
+    write_nothing(folder / "trials.parquet")
     write_metrics(folder, store.info.corpus.target)
     random = np.random.default_rng(0)
     fits = predictions[["seed", "fold"]].drop_duplicates().to_numpy().tolist()
@@ -123,3 +144,21 @@ def build_run(folder, store, method, predictions, notes=None, phases=(), terms=(
         columns = ["id", "seed", "fold", "modality", "truth", "generated"]
         write_table(folder / "generated_labels.parquet", pd.DataFrame(rows, columns=columns))
     return Result(store.layout.folder.name, method, store.layout.folder, folder)
+
+
+def build_searched(folder, store, method, values, scores, criterion="mae", **more):
+    """A result with a search. `values` has each option's value by trial, and `scores` is [fold][trial].
+
+    A trial with no score was stopped. Each fold chooses its lowest MAE or loss, or else its highest score.
+    """
+    folds, chosen, higher = [], {}, criterion not in ("mae", "loss")
+    for fold, own in enumerate(np.array(scores, float)):
+        best = int(np.nanargmax(own if higher else -own))
+        chosen[str(fold)] = {option: tried[best] for option, tried in values.items()}
+        trials = np.arange(len(own))
+        ends = {"chosen": trials == best, "state": np.where(np.isnan(own), "stopped", "finished")}
+        folds.append(pd.DataFrame({"fold": fold, "trial": trials, **values, "score": own, **ends}))
+    about = {"options": list(values), "criterion": criterion, "higher_is_better": higher}
+    result = build_run(folder, store, method, made_up_predictions(store, 1.0), chosen=chosen, **more)
+    write_table(folder / "trials.parquet", pd.concat(folds), about | {"on": "complete", "seed": 0})
+    return result

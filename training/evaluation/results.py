@@ -3,16 +3,20 @@
 from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from affectflow.errors import AffectflowError
+from affectflow.files import value_digest
 from affectflow.records import Target
 from affectflow.training.evaluation.conditions import FIXED, Condition
 from affectflow.training.metrics import from_tallies, tally
 from affectflow.training.tasks.base import Floats, Indices
+
+if TYPE_CHECKING:
+    from affectflow.store.parquet import ParquetFile
 
 PREDICTIONS_FILE = "predictions.parquet"
 VALIDATION_FILE = "validation.parquet"
@@ -29,18 +33,16 @@ def mean_name(protocol: str) -> str:
 
 
 class Predictions:
-    """One result's `predictions.parquet`, with labels as numbers."""
+    """A result's predictions for its test rows or its validation rows, with labels as numbers."""
 
-    def __init__(self, results_dir: Path, target: Target) -> None:
-        from affectflow.store.parquet import ParquetFile
-
-        file = ParquetFile(results_dir / PREDICTIONS_FILE)
+    def __init__(self, results_dir: Path, target: Target, name: str = PREDICTIONS_FILE) -> None:
+        file = _open(results_dir / name)
         frame = file.table(SCORED_COLUMNS).to_pandas()
         if frame.empty:
-            raise AffectflowError(f"{results_dir / PREDICTIONS_FILE} has no rows: the test split is empty.")
+            raise AffectflowError(f"{results_dir / name} has no rows. Rebuild it with `affectflow run`.")
         self.target = target
         self.about: dict[str, Any] = file.about or {}
-        distinct = (frame[name].factorize(use_na_sentinel=False) for name in ("truth", "prediction"))
+        distinct = (frame[key].factorize(use_na_sentinel=False) for key in ("truth", "prediction"))
         self.truth, self.prediction = (target.as_numbers(labels)[codes] for codes, labels in distinct)
         self.id_index, ids = frame["id"].factorize(sort=True)
         self.ids: list[str] = ids.tolist()
@@ -118,3 +120,23 @@ class Predictions:
             view: {metric: values[members].mean(axis=0) for metric, values in metrics.items()}
             for view, members in self.views.items()
         }
+
+
+def read_validation(results_dir: Path, target: Target) -> Predictions | None:
+    path = results_dir / VALIDATION_FILE
+    has_rows = path.is_file() and "truth" in _open(path).schema.names
+    return Predictions(results_dir, target, VALIDATION_FILE) if has_rows else None
+
+
+def validation_digest(results_dir: Path) -> str:
+    """The same for results that were validated on the same rows and labels, with the same seeds."""
+    columns = ["seed", "fold", "id", "truth"]
+    rows = _open(results_dir / VALIDATION_FILE).table(columns).to_pandas().drop_duplicates()
+    return value_digest(rows.sort_values(columns).to_numpy().tolist())
+
+
+def _open(path: Path) -> "ParquetFile":
+    """Arrow is loaded late, since a command that reads only `metrics.json` needs none."""
+    from affectflow.store.parquet import ParquetFile
+
+    return ParquetFile(path)

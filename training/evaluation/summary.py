@@ -4,18 +4,23 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from affectflow.errors import AffectflowError
 from affectflow.files import atomic_path
 from affectflow.records import Target
 from affectflow.training.evaluation.conditions import FIXED
 from affectflow.training.evaluation.estimates import Estimate
-from affectflow.training.evaluation.results import METRICS_FILE, Predictions, mean_name
+from affectflow.training.evaluation.results import METRICS_FILE, Predictions, mean_name, read_validation
 from affectflow.training.metrics import KEY_METRICS, METRICS
 from affectflow.training.tasks.base import Floats
+from affectflow.training.tasks.registry import task_of
 
 CAUTION = "Caution:"
+VIEWS = ("complete", "own_rate", "incomplete")
+
+Estimates = dict[str, dict[str, Estimate]]
+"""By view and metric, those that are defined."""
 
 
 def write_metrics(
@@ -26,27 +31,30 @@ def write_metrics(
     It shows no lists, so the cautions on the data and on the method stay out of its tables.
     """
     predictions = Predictions(results_dir, target)
-    values = predictions.values
-    metrics = list(next(iter(values.values())))
-    keys = [metric for metric in KEY_METRICS if metric in metrics]
-    summary: dict[str, Any] = {}
-    if predictions.complete:
-        summary["complete"] = {name: _entry(name, values[predictions.complete.name]) for name in metrics}
-    if predictions.own_rate in values:
-        summary["own_rate"] = {name: _entry(name, values[predictions.own_rate]) for name in keys}
-    if mean_name(FIXED) in values:
-        summary["incomplete"] = {name: _entry(name, values[mean_name(FIXED)]) for name in keys}
-    summary[keys[0]] = {
-        condition.name: _entry(keys[0], values[condition.name])["mean"]
-        for condition in predictions.conditions
-    }
-    summary["fits"] = len(predictions.fits)
+    summary = _metrics(predictions) | {"fits": len(predictions.fits)}
+    if validation := read_validation(results_dir, target):
+        summary["validation"] = _metrics(validation)
     summary |= {
         key: texts for key, texts in (("data_cautions", data_cautions), ("cautions", cautions)) if texts
     }
     with atomic_path(results_dir / METRICS_FILE) as partial:
         partial.write_text(json.dumps(summary, indent=2, allow_nan=False) + "\n")
     return results_dir / METRICS_FILE
+
+
+def _metrics(predictions: Predictions) -> dict[str, Any]:
+    values, keys = predictions.values, task_of(predictions.target).key_metrics
+    found: dict[str, Any] = {}
+    if predictions.complete:
+        complete = values[predictions.complete.name]
+        found["complete"] = {name: _entry(name, complete) for name in complete}
+    for key, view in (("own_rate", predictions.own_rate), ("incomplete", mean_name(FIXED))):
+        if view in values:
+            found[key] = {name: _entry(name, values[view]) for name in keys}
+    found[keys[0]] = {
+        each.name: _entry(keys[0], values[each.name])["mean"] for each in predictions.conditions
+    }
+    return found
 
 
 def _entry(metric: str, values: dict[str, Floats]) -> dict[str, float | None]:
@@ -56,11 +64,10 @@ def _entry(metric: str, values: dict[str, Floats]) -> dict[str, float | None]:
 
 @dataclass(frozen=True)
 class Summary:
-    """The defined estimates of `metrics.json`, by metric."""
+    """What `metrics.json` holds."""
 
-    complete: dict[str, Estimate]
-    own_rate: dict[str, Estimate]
-    incomplete: dict[str, Estimate]
+    test: Estimates
+    validation: Estimates
     fits: int
     data_cautions: list[str]
     cautions: list[str]
@@ -77,31 +84,34 @@ def read_summary(results_dir: Path) -> Summary:
     path = results_dir / METRICS_FILE
     try:
         stored = json.loads(path.read_bytes())
-        complete, own_rate, incomplete = (
-            {
-                metric: Estimate(metric, **entry)
-                for metric, entry in stored.get(part, {}).items()
-                if entry["mean"] is not None
-            }
-            for part in ("complete", "own_rate", "incomplete")
-        )
+        test, validation = _estimates(stored), _estimates(stored.get("validation", {}))
         data_cautions, cautions = stored.get("data_cautions", []), stored.get("cautions", [])
-        return Summary(complete, own_rate, incomplete, stored["fits"], data_cautions, cautions)
+        return Summary(test, validation, stored["fits"], data_cautions, cautions)
     except FileNotFoundError:
         raise AffectflowError(f"{path} does not exist. Build it with `affectflow run`.") from None
     except (ValueError, KeyError, TypeError, AttributeError):
         raise AffectflowError(f"{path} is damaged, or was not written by affectflow.") from None
 
 
-def headline(results_dir: Path) -> dict[str, str]:
-    """A few formatted scores of a finished run, by their names."""
-    summary = read_summary(results_dir)
+def _estimates(stored: dict[str, Any]) -> Estimates:
+    return {
+        view: {
+            name: Estimate(name, **entry) for name, entry in stored[view].items() if entry["mean"] is not None
+        }
+        for view in VIEWS
+        if view in stored
+    }
+
+
+def headline(results_dir: Path, part: Literal["test", "validation"] = "test") -> dict[str, str]:
+    """A few formatted metrics of a result, by their names."""
+    views: Estimates = getattr(read_summary(results_dir), part)
     lines = {
         METRICS[metric].label: str(estimate)
-        for metric, estimate in summary.complete.items()
+        for metric, estimate in views.pop("complete", {}).items()
         if metric in (*KEY_METRICS, "corr", "wa")
     }
-    for part, estimates in (("own rate", summary.own_rate), ("incomplete", summary.incomplete)):
+    for view, estimates in views.items():
         for metric, estimate in list(estimates.items())[:1]:
-            lines[f"{METRICS[metric].label}, {part}"] = str(estimate)
+            lines[f"{METRICS[metric].label}, {view.replace('_', ' ')}"] = str(estimate)
     return lines

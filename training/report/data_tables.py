@@ -1,4 +1,4 @@
-"""The tables that say what the scores rest on: the data, its problems, and the settings."""
+"""The tables that say what the metrics rest on: the data, its problems, and the options."""
 
 import json
 import re
@@ -96,17 +96,19 @@ def suspect_transcripts(corpus: CorpusResults) -> Table:
     for id_, reason in zip(found["id"], found["reason"], strict=True):
         if id_ in corpus.row_of:
             reasons.setdefault(corpus.row_of[id_], []).append(reason)
-    fits, transcripts = corpus.store.column("fit"), corpus.store.column("transcript")
+    scores, transcripts = corpus.store.column("fit"), corpus.store.column("transcript")
     rows: list[list[Cell]] = [
         [
             corpus.store.ids[row],
-            None if fits[row] is None else Number(fits[row], 2),
+            None if scores[row] is None else Number(scores[row], 2),
             transcripts[row],
             "; ".join(reasons[row]),
         ]
-        for row in sorted(reasons, key=lambda row: (fits[row] is None, fits[row] or 0, row))
+        for row in sorted(reasons, key=lambda row: (scores[row] is None, scores[row] or 0, row))
     ]
-    caption = "Worst first. Fit is how well the transcript matches the audio, from 0 to 1."
+    caption = (
+        "Worst first. Fit is the alignment score: how well the transcript matches the audio, from 0 to 1."
+    )
     return Table(
         "suspects",
         f"{corpus.name}: suspect transcripts",
@@ -122,13 +124,13 @@ def recipe(corpus: CorpusResults) -> Table:
         [
             modality,
             f"{stream.extractor} ({stream.kind})",
-            _settings(stream.options),
-            _settings(stream.backend),
+            _options(stream.options),
+            _options(stream.backend),
         ]
         for modality, stream in info.streams.items()
     ]
     if info.timing:
-        rows.append(["word times", "", _settings(info.timing), ""])
+        rows.append(["word times", "", _options(info.timing), ""])
     caption = "How the features were made."
     if info.grid_step is not None:
         caption += f" Where text is absent, audio and vision come from a grid of {info.grid_step:g} s steps."
@@ -158,28 +160,30 @@ def method_notes(corpus: CorpusResults) -> Table:
     )
 
 
-def method_settings(corpus: CorpusResults) -> Table:
+def method_options(corpus: CorpusResults) -> Table:
     rows = [
         [
-            run.run.method,
-            run.about.get("kind", ""),
-            *(_settings(run.about.get(key, {})) for key in ("options", "settings")),
+            scored.result.method,
+            scored.about.get("kind", ""),
+            *(_options(scored.about.get(key, {})) for key in ("options", "settings")),
         ]
-        for run in corpus.runs
+        for scored in corpus.scored
     ]
     header = ["Method", "Kind", "Options", "Training"]
-    return Table("settings", f"{corpus.name}: settings", "As resolved for this corpus.", header, rows)
+    caption = "As resolved for this corpus. Those that a search chose for each fold are under Search."
+    return Table("settings", f"{corpus.name}: options", caption, header, rows)
 
 
-def _settings(settings: Mapping[str, Any]) -> str:
-    return ", ".join(f"{key}: {_value(value)}" for key, value in settings.items())
+def _options(options: Mapping[str, Any]) -> str:
+    return ", ".join(f"{key}: {option_text(value)}" for key, value in options.items())
 
 
-def _value(value: Any) -> str:
+def option_text(value: Any) -> str:
+    """As in `params.yaml`, but with no folders."""
     if isinstance(value, Mapping):
-        return f"{{{_settings(value)}}}"
+        return f"{{{_options(value)}}}"
     if isinstance(value, list):
-        return f"[{', '.join(map(_value, value))}]"
+        return f"[{', '.join(map(option_text, value))}]"
     if not isinstance(value, str):
         return json.dumps(value)
     paths = (path for path in (PurePosixPath(value), PureWindowsPath(value)) if path.is_absolute())

@@ -17,15 +17,15 @@ from affectflow.training.report.canvas import (
     label,
     panels,
 )
-from affectflow.training.report.corpus import Result
+from affectflow.training.report.result import Result
 
 TOTAL_LOSS = "train_loss"
 VALIDATION_PREFIX = "valid_"
 
 
-def training_curves(run: Result) -> Picture | None:
+def training_curves(result: Result) -> Picture | None:
     """One row of panels for each phase, since each has its own losses and criterion."""
-    path = run.results / HISTORY_FILE
+    path = result.folder / HISTORY_FILE
     if not path.is_file() or (history := read_table(path)).empty:
         return None
     phases = list(history.groupby("phase", sort=False))
@@ -37,9 +37,9 @@ def training_curves(run: Result) -> Picture | None:
         is_validation = rows["name"].str.startswith(VALIDATION_PREFIX)
         _curves(losses, rows[~is_validation], f"Losses ({label(str(phase))})")
         _curves(validation, rows[is_validation], f"Validation ({label(str(phase))})")
-    title = f"{run.corpus}: training of {run.method}"
+    title = f"{result.corpus}: training of {result.method}"
     return Picture.of(
-        figure, f"training-{run.method}", title, "One line for each seed and fold.", for_print=False
+        figure, f"training-{result.method}", title, "One line for each seed and fold.", for_print=False
     )
 
 

@@ -12,7 +12,7 @@ from affectflow.files import atomic_path, value_digest, writing
 from affectflow.training.evaluation.bootstrap import Difference
 from affectflow.training.evaluation.summary import CAUTION
 from affectflow.training.report.canvas import Picture
-from affectflow.training.report.corpus import Standing
+from affectflow.training.report.standing import Standing
 from affectflow.training.report.tables import (
     CLOSE_MARK,
     Table,
@@ -59,7 +59,7 @@ class Section:
         if self.cautions:
             title = ": ".join(filter(None, [self.name, "cautions"]))
             rows = [[caution] for caution in self.cautions]
-            yield Table("cautions", title, "Read these before quoting a score.", ["Caution"], rows)
+            yield Table("cautions", title, "Read these before quoting a metric.", ["Caution"], rows)
 
     def stem(self, name: str) -> str:
         """A file name that is safe in a folder, a link and LaTeX. Names that differ stay apart."""

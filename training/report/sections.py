@@ -5,21 +5,23 @@ from pathlib import Path
 
 from affectflow.training.evaluation.conditions import FIXED
 from affectflow.training.evaluation.results import mean_name
-from affectflow.training.report import data_tables, generated, learning, score_figures, score_tables
+from affectflow.training.report import data_tables, generated, learning, metric_figures, metric_tables
 from affectflow.training.report.canvas import styled
-from affectflow.training.report.corpus import CorpusResults, Result
+from affectflow.training.report.corpus import CorpusResults
 from affectflow.training.report.page import Block, Folded, Section, write_page
+from affectflow.training.report.result import Result
+from affectflow.training.report.search import search_blocks
 from affectflow.training.report.tables import Table
 
 OPEN_UP_TO_ROWS = 15  # a longer table of detail starts folded
 OPEN_UP_TO_METHODS = 2  # with more, the training curves start folded
 
 
-def write_report(runs: Sequence[Result], folder: Path) -> Path:
+def write_report(results: Sequence[Result], folder: Path) -> Path:
     """Write `index.html`, `tables/` and `figures/` into `folder`, and return the page's path."""
     by_corpus: dict[str, list[Result]] = {}
-    for run in runs:
-        by_corpus.setdefault(run.corpus, []).append(run)
+    for result in results:
+        by_corpus.setdefault(result.corpus, []).append(result)
     with styled():
         sections = [_section(CorpusResults(alike)) for alike in by_corpus.values()]
     return write_page("affectflow report", sections, folder)
@@ -30,13 +32,14 @@ def _section(corpus: CorpusResults) -> Section:
     streams = ", ".join(f"{name} ({stream.extractor})" for name, stream in corpus.store.info.streams.items())
     lead = f"{len(corpus.store):,} rows, {tested:,} tested. Target: {corpus.target.name}. Streams: {streams}."
     parts: dict[str, list[Block]] = {
-        "Scores": _scores(corpus),
+        "Metrics": _metrics(corpus),
         "Missing modalities": _fixed(corpus),
         "Missing rates": _rates(corpus),
         "Confusion": _confusion(corpus),
+        "Search": [block for scored in corpus.scored for block in search_blocks(scored)],
         "Training": _training(corpus),
         "Generated labels": [
-            block for run in corpus.runs for block in generated.generated_labels(corpus, run.run)
+            block for scored in corpus.scored for block in generated.generated_labels(corpus, scored.result)
         ],
         "Data": _data(corpus),
         "Recipe": _recipe(corpus),
@@ -44,16 +47,18 @@ def _section(corpus: CorpusResults) -> Section:
     return Section(corpus.name, lead, corpus.cautions, parts)
 
 
-def _scores(corpus: CorpusResults) -> list[Block]:
+def _metrics(corpus: CorpusResults) -> list[Block]:
     blocks: list[Block] = []
     if corpus.complete:
         blocks.append(
-            score_tables.all_metrics(corpus, corpus.complete, "complete", "scores in the complete condition")
+            metric_tables.all_metrics(
+                corpus, corpus.complete, "complete", "metrics in the complete condition"
+            )
         )
-    if len(corpus.runs) > 1:
-        blocks.append(score_tables.differences(corpus))
-    if corpus.complete and any(len(run.fits) > 1 for run in corpus.runs):
-        blocks.append(Folded("Each seed and fold", [score_tables.by_fit(corpus, corpus.complete)]))
+    if len(corpus.scored) > 1:
+        blocks.append(metric_tables.differences(corpus))
+    if corpus.complete and any(len(scored.fits) > 1 for scored in corpus.scored):
+        blocks.append(Folded("Each seed and fold", [metric_tables.by_fit(corpus, corpus.complete)]))
     return blocks
 
 
@@ -64,9 +69,9 @@ def _fixed(corpus: CorpusResults) -> list[Block]:
     title, note = f"mean of the incomplete conditions ({FIXED})", f"The plain mean of {names}."
     first, *others = _by_condition(corpus, FIXED)
     return [
-        score_figures.heat_map(corpus),
+        metric_figures.heat_map(corpus),
         first,
-        score_tables.all_metrics(corpus, mean_name(FIXED), "incomplete", title, note),
+        metric_tables.all_metrics(corpus, mean_name(FIXED), "incomplete", title, note),
         Folded("The other metrics by condition", others),
     ]
 
@@ -75,28 +80,30 @@ def _rates(corpus: CorpusResults) -> list[Block]:
     blocks: list[Block] = []
     for protocol in corpus.protocols:
         if protocol != FIXED:
-            blocks.append(score_figures.rate_curves(corpus, protocol))
+            blocks.append(metric_figures.rate_curves(corpus, protocol))
             blocks.append(Folded(f"Every metric under {protocol}", _by_condition(corpus, protocol)))
     return blocks
 
 
 def _by_condition(corpus: CorpusResults, protocol: str) -> list[Table]:
     metrics = dict.fromkeys([*corpus.key_metrics, *corpus.metrics])
-    return [score_tables.by_condition(corpus, protocol, metric) for metric in metrics]
+    return [metric_tables.by_condition(corpus, protocol, metric) for metric in metrics]
 
 
 def _confusion(corpus: CorpusResults) -> list[Block]:
     if not corpus.complete:
         return []
     return [
-        score_figures.confusion_matrices(corpus),
-        Folded("Counts", [score_tables.confusion_counts(corpus)]),
+        metric_figures.confusion_matrices(corpus),
+        Folded("Counts", [metric_tables.confusion_counts(corpus)]),
     ]
 
 
 def _training(corpus: CorpusResults) -> list[Block]:
     pictures = [
-        (run.run.method, picture) for run in corpus.runs if (picture := learning.training_curves(run.run))
+        (scored.result.method, picture)
+        for scored in corpus.scored
+        if (picture := learning.training_curves(scored.result))
     ]
     return [
         picture if len(pictures) <= OPEN_UP_TO_METHODS else Folded(method, [picture])
@@ -123,7 +130,7 @@ def _recipe(corpus: CorpusResults) -> list[Block]:
     tables = [data_tables.recipe(corpus), data_tables.corpus_notes(corpus), data_tables.method_notes(corpus)]
     return [
         *(table for table in tables if table.rows),
-        Folded("Settings of each method", [data_tables.method_settings(corpus)]),
+        Folded("Options of each method", [data_tables.method_options(corpus)]),
     ]
 
 

@@ -7,15 +7,21 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from affectflow.training.evaluation.bootstrap import Difference
-from affectflow.training.evaluation.estimates import scale
+from affectflow.training.evaluation.estimates import Estimate, scale
 from affectflow.training.metrics import METRICS
-from affectflow.training.report.corpus import Standing
+from affectflow.training.report.standing import Standing
 
 CLOSE_MARK = "†"
 FORMULA_STARTS = tuple("=+-@＝＋－＠")
 WRAPPED_ABOVE = 40  # characters in a cell; LaTeX then gives its column a fixed width
 FLOATING_UP_TO = 35  # rows; a longer LaTeX table, or one of prose, breaks across pages
 LATEX_CHARACTER_WIDTH = 0.012  # of a line, in a small font
+# The validation value goes under the test value, which keeps the column narrow.
+LATEX_MARKS = (
+    r"\textbf{%s}",
+    r"$^\dagger$",
+    r"\begin{tabular}[t]{@{}r@{}}%s\\[-2pt]{\scriptsize %s}\end{tabular}",
+)
 LATEX_ESCAPES = str.maketrans(
     {
         **{character: f"\\{character}" for character in "{}$&#_%"},
@@ -44,10 +50,11 @@ MARKDOWN_ESCAPES = str.maketrans(
 @dataclass(frozen=True)
 class Number:
     value: float
-    digits: int = 0
+    digits: int | None = 0
+    """After the point. None gives four significant ones."""
 
     def __str__(self) -> str:
-        return f"{self.value:,.{self.digits}f}"
+        return f"{self.value:.4g}" if self.digits is None else f"{self.value:,.{self.digits}f}"
 
 
 Cell = str | Number | Standing | Difference | None
@@ -117,12 +124,19 @@ def _fields(cell: Cell) -> dict[str, str]:
         unit = scale(cell.metric)
         numbers = {"": cell.value * unit, " low": cell.low * unit, " high": cell.high * unit, " p": cell.p}
     elif isinstance(cell, Standing):
-        unit, mean, std = scale(cell.estimate.metric), cell.estimate.mean, cell.estimate.std
-        numbers = {"": mean and mean * unit, " std": std and std * unit}
+        numbers = _numbers(cell.estimate, "") | _numbers(cell.validation, " validation")
     fields = {suffix: f"{number:.10g}" for suffix, number in numbers.items() if number is not None}
     if isinstance(cell, Standing):
         fields |= {f" difference{suffix}": field for suffix, field in _fields(cell.difference).items()}
+        fields |= {" best by validation": "yes"} if cell.is_best and cell.validation else {}
     return fields
+
+
+def _numbers(estimate: Estimate | None, suffix: str) -> dict[str, float | None]:
+    if estimate is None:
+        return {}
+    unit, mean, std = scale(estimate.metric), estimate.mean, estimate.std
+    return {suffix: mean and mean * unit, f"{suffix} std": std and std * unit}
 
 
 def _inert(text: str) -> str:
@@ -131,11 +145,13 @@ def _inert(text: str) -> str:
     return ";".join(f"'{part}" if part.lstrip(' "').startswith(FORMULA_STARTS) else part for part in parts)
 
 
-def _marked(cell: Cell, escape: Callable[[str], str], bold: str, close: str) -> str:
+def _marked(cell: Cell, escape: Callable[[str], str], bold: str, close: str, beside: str) -> str:
+    """`bold` is a pattern for a value, and `beside` for it and its validation value."""
     text = escape(plain(cell))
-    if isinstance(cell, Standing):
-        return bold % text if cell.is_best else text + close * cell.is_close
-    return text
+    if not isinstance(cell, Standing):
+        return text
+    text = (bold % text if cell.is_best else text) + close * cell.is_close
+    return beside % (text, escape(cell.beside)) if cell.beside else text
 
 
 def _markdown(text: str) -> str:
@@ -148,7 +164,7 @@ def to_markdown(table: Table) -> str:
     lines = [
         [_markdown(title) for title in table.header],
         ["---:" if numeric else ":---" for numeric in table.numeric],
-        *([_marked(cell, _markdown, "**%s**", CLOSE_MARK) for cell in row] for row in table.rows),
+        *([_marked(cell, _markdown, "**%s**", CLOSE_MARK, "%s (%s)") for cell in row] for row in table.rows),
     ]
     body = "".join(f"| {' | '.join(line)} |\n" for line in lines)
     return f"**{_markdown(table.title)}.** {_markdown(table.caption)}\n\n{body}"
@@ -174,12 +190,7 @@ def to_latex(table: Table, label: str) -> str:
     lines = [
         [_latex_title(title) for title in table.header],
         *(
-            [
-                _marked(
-                    cell, _latex if isinstance(cell, str) else _latex_number, r"\textbf{%s}", r"$^\dagger$"
-                )
-                for cell in row
-            ]
+            [_marked(cell, _latex if isinstance(cell, str) else _latex_number, *LATEX_MARKS) for cell in row]
             for row in table.rows
         ),
     ]

@@ -1,4 +1,4 @@
-"""`affectflow ablate`: one DVC experiment per combination of settings, and one comparison."""
+"""`affectflow ablate`: one DVC experiment per variant of the params, and one comparison."""
 
 import shutil
 import subprocess
@@ -24,7 +24,8 @@ from affectflow.pipeline.workspace.params import Params, with_changes
 from affectflow.pipeline.workspace.paths import ABLATED, SCRATCH_PREFIX, Workspace
 from affectflow.training.evaluation.results import METRICS_FILE
 from affectflow.training.evaluation.summary import CAUTION
-from affectflow.training.report import Result, comparison_cautions, comparison_rows, write_comparison
+from affectflow.training.report import Result
+from affectflow.training.report.comparison import COMPARED_FILES, Comparison, Variant, variant_title
 
 MAX_COMBINATIONS = 256
 # Given a token, DVC would post params and metrics to Studio. It may also be set to push each experiment.
@@ -51,40 +52,40 @@ def ablate(workspace: Workspace, axes: Sequence[str]) -> None:
     ):
         clone = Workspace(make_clone(workspace.folder, Path(scratch, "clone")), workspace.home)
         _refuse_idle_keys(combinations[0], [_apply(clone, text, each).params for each in combinations])
-        for settings in combinations:  # A misspelt value is refused before anything runs.
-            fingerprints(_apply(clone, text, settings))
+        for variant in combinations:  # A misspelt value is refused before anything runs.
+            fingerprints(_apply(clone, text, variant))
         set_aside(workspace, "ablation")
-        for number, settings in enumerate(combinations, 1):
+        for number, variant in enumerate(combinations, 1):
             name = f"ablate-{batch}-{number}"
-            title = _title(settings)
+            title = variant_title(variant)
             say(f"Experiment {number} of {len(combinations)}, {name}: {title}")
-            variant = _apply(clone, text, settings)
-            if _run_experiment(variant, name):
-                variants.append((settings, _keep_scores(variant, Path(scratch, name))))
+            changed = _apply(clone, text, variant)
+            if _run_experiment(changed, name):
+                variants.append((variant, _keep_results(changed, Path(scratch, name))))
             else:
                 failed.append(title)
         if variants:
-            header, *rows = comparison_rows(variants)
+            comparison = Comparison(variants)
+            header, *rows = comparison.lines()
             show_table(header, rows)
-            for caution in [*comparison_cautions(variants), *_idle_variants(variants)]:
+            say(comparison.legend)
+            for caution in [*comparison.cautions(), *_idle_variants(variants)]:
                 say(f"{CAUTION} {caution}")
-            say(f"Comparison: {write_comparison(variants, workspace.folder / 'ablation')}")
+            say(f"Comparison: {comparison.write(workspace.folder / 'ablation')}")
     if failed:
         raise AffectflowError(f"These experiments failed, as said above: {'; '.join(failed)}")
 
 
-def _title(settings: Mapping[str, str]) -> str:
-    return " ".join(f"{key}={value}" for key, value in settings.items())
-
-
-def _idle_variants(variants: Sequence[tuple[Mapping[str, str], Sequence[Result]]]) -> Iterator[str]:
+def _idle_variants(variants: Sequence[Variant]) -> Iterator[str]:
     """Equal rows of a table would be read as a finding."""
     first: dict[tuple[bytes, ...], Mapping[str, str]] = {}
-    for settings, runs in variants:
-        other = first.setdefault(tuple((run.results / METRICS_FILE).read_bytes() for run in runs), settings)
-        if other is not settings:
+    for variant, results in variants:
+        other = first.setdefault(
+            tuple((each.folder / METRICS_FILE).read_bytes() for each in results), variant
+        )
+        if other is not variant:
             yield (
-                f"{_title(settings)} gave exactly the metrics of {_title(other)}. "
+                f"{variant_title(variant)} gave exactly the metrics of {variant_title(other)}. "
                 "What differs between them may not be in use."
             )
 
@@ -116,7 +117,7 @@ def _split_values(text: str) -> list[str]:
 
 
 def _refuse_idle_keys(keys: Iterable[str], variants: Sequence[Params]) -> None:
-    """Options of an extractor that never runs would give equal scores, as if they did not matter."""
+    """Options of an extractor that never runs would give equal metrics, as if they did not matter."""
     used = {name for params in variants for name in params.used.values()}
     for key in keys:
         match key.split("."):
@@ -126,10 +127,10 @@ def _refuse_idle_keys(keys: Iterable[str], variants: Sequence[Params]) -> None:
                 )
 
 
-def _apply(clone: Workspace, text: str, settings: Mapping[str, str]) -> Workspace:
-    """The clone, with these settings in the params of `text`."""
+def _apply(clone: Workspace, text: str, variant: Mapping[str, str]) -> Workspace:
+    """The clone, with a variant's values in the params of `text`."""
     with atomic_path(clone.folder / "params.yaml") as path:
-        changes = {key: _parsed(key, value) for key, value in settings.items()}
+        changes = {key: _parsed(key, value) for key, value in variant.items()}
         path.write_text(with_changes(text, changes), encoding="utf-8")
     return Workspace(clone.folder, clone.home)
 
@@ -141,23 +142,24 @@ def _parsed(key: str, value: str) -> Any:
         raise AffectflowError(f"{key} cannot be set to '{value}'.") from None
 
 
-def _run_experiment(variant: Workspace, name: str) -> bool:
+def _run_experiment(clone: Workspace, name: str) -> bool:
     """Its record goes to the workspace, where `dvc exp show` lists it and `dvc exp apply` takes it."""
-    environment = STAY_HERE | with_identity(variant.folder) | {ABLATED: str(variant.home)}
+    environment = STAY_HERE | with_identity(clone.folder) | {ABLATED: str(clone.home)}
     # With the report, or `dvc exp apply` would put the workspace's old one beside the new results.
     command = [sys.executable, "-P", "-c", DVC, "exp", "run", "--name", name, "report"]
-    if subprocess.run(command, cwd=variant.folder, env=environment).returncode:
+    if subprocess.run(command, cwd=clone.folder, env=environment).returncode:
         return False
-    for ref in git(variant.folder, "for-each-ref", "--format=%(refname)", f"refs/exps/**/{name}").split():
-        git(variant.home, "fetch", "--quiet", "--no-write-fetch-head", variant.folder, f"{ref}:{ref}")
+    for ref in git(clone.folder, "for-each-ref", "--format=%(refname)", f"refs/exps/**/{name}").split():
+        git(clone.home, "fetch", "--quiet", "--no-write-fetch-head", clone.folder, f"{ref}:{ref}")
     return True
 
 
-def _keep_scores(variant: Workspace, folder: Path) -> list[Result]:
-    runs = []
-    for corpus, method in variant.runs():
+def _keep_results(clone: Workspace, folder: Path) -> list[Result]:
+    results = []
+    for corpus, method in clone.runs():
         kept = folder / corpus / method
         kept.mkdir(parents=True)
-        shutil.copyfile(variant.results(corpus, method) / METRICS_FILE, kept / METRICS_FILE)
-        runs.append(Result(corpus, method, variant.store(corpus).folder, kept))
-    return runs
+        for name in COMPARED_FILES:
+            shutil.copyfile(clone.results(corpus, method) / name, kept / name)
+        results.append(Result(corpus, method, clone.store(corpus).folder, kept))
+    return results

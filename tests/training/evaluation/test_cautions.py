@@ -9,7 +9,8 @@ from markdown_it import MarkdownIt
 from affectflow.errors import AffectflowError
 from affectflow.records import Target
 from affectflow.training.methods.late_fusion import LateFusion
-from affectflow.training.report import Result, write_comparison, write_report
+from affectflow.training.report import Result, write_report
+from affectflow.training.report.comparison import Comparison
 from tests.builders.store import CLASSES, SCORE, make_rows, train_into, write_store
 
 QUICK = {"epochs": 2}
@@ -78,7 +79,7 @@ def test_cautions_go_with_every_exported_table_and_into_an_ablation(score_store,
     stuck = run("stuck")
     report = write_report([stuck], tmp_path / "report").parent / "tables"
     variants = [({"key": "sound"}, [sound]), ({"key": "stuck"}, [stuck])]
-    ablation = write_comparison(variants, tmp_path / "ablation").parent / "tables"
+    ablation = Comparison(variants).write(tmp_path / "ablation").parent / "tables"
     for stem, cautions, rows in (
         (report / "own-complete", report / "own-cautions.csv", 1),
         (ablation / "comparison", ablation / "cautions.csv", 2),

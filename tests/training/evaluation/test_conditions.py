@@ -15,7 +15,8 @@ from affectflow.training.evaluation.protocols import RandomProtocols
 from affectflow.training.evaluation.summary import headline
 from affectflow.training.fitting import loop
 from affectflow.training.predict import predict
-from affectflow.training.report import Result, comparison_rows, write_report
+from affectflow.training.report import Result, write_report
+from affectflow.training.report.comparison import Comparison
 from tests.builders.methods import small
 from tests.builders.store import make_rows, train_into, write_store
 
@@ -133,6 +134,6 @@ def test_a_sweep_of_train_under_shows_each_model_at_its_own_rate(tmp_path):
         expected.append(f"{errors(predictions)[scored]:.3f}")
         assert headline(folder / "results")["MAE, own rate"] == expected[-1]
         variants.append(({"train.train_under": name}, [Result("own", "mine", folder, folder / "results")]))
-    header, *rows = comparison_rows(variants)
-    assert [row[header.index("Own-rate MAE ↓")] for row in rows] == expected
+    header, *rows = Comparison(variants).lines()
+    assert [row[header.index("Own-rate MAE ↓")] for row in rows if "test" in row] == expected
     assert np.array_equal(predictions.rate.dropna().unique(), [0, 0.1, 0.2, 0.3, 0.4, 0.7])

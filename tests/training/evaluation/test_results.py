@@ -31,7 +31,8 @@ def off_by(errors):
     )
 
 
-def metrics_of(folder, predictions, target=SENTIMENT):
+def metrics_of(folder, predictions, target=SENTIMENT, validation=None):
+    write_table(folder / "validation.parquet", predictions if validation is None else validation)
     write_table(folder / "predictions.parquet", predictions)
     return json.loads(write_metrics(folder, target).read_text())
 
@@ -55,6 +56,16 @@ def test_mean_and_spread_are_over_fits_and_the_incomplete_mean_is_over_p1(tmp_pa
         "Non-0 F1": "100.0 ± 0.0",
         "MAE, incomplete": "1.750 ± 0.129",
     }
+
+
+def test_validation_has_the_shape_of_the_test_part_and_its_own_values(tmp_path):
+    test, valid = (off_by({(0, 0, "at"): e, (0, 0, "a"): 2 * e, (0, 0, "t"): 4 * e}) for e in (0.5, 0.25))
+    metrics = metrics_of(tmp_path, test, validation=valid)
+    assert metrics["mae"] == {"at": 0.5, "a": 1, "t": 2}
+    assert metrics["validation"]["mae"] == {"at": 0.25, "a": 0.5, "t": 1}
+    assert metrics["validation"]["incomplete"]["mae"] == {"mean": 0.75}
+    assert metrics["validation"]["complete"].keys() == metrics["complete"].keys()
+    assert (headline(tmp_path)["MAE"], headline(tmp_path, "validation")["MAE"]) == ("0.500", "0.250")
 
 
 def test_one_fit_on_one_modality_has_no_spread_and_no_incomplete_mean(tmp_path):

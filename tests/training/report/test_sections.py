@@ -7,6 +7,7 @@ from sklearn.metrics import confusion_matrix, f1_score
 
 from affectflow.errors import AffectflowError
 from affectflow.records import Problem, Target
+from affectflow.store.store import Store
 from affectflow.store.tables import read_table
 from affectflow.training.report import write_report
 from tests.builders.results import EMOTION, build_run, build_store, made_up_predictions
@@ -43,7 +44,7 @@ def report(runs, tmp_path_factory):
 
 
 def test_scores_are_the_mean_and_spread_of_each_fit(runs, report):
-    predictions = read_table(runs[0].results / "predictions.parquet")
+    predictions = read_table(runs[0].folder / "predictions.parquet")
     fits = [
         rows for _, rows in predictions.query("condition == 'avt' and truth != 0").groupby(["seed", "fold"])
     ]
@@ -62,6 +63,34 @@ def test_the_best_is_the_lowest_error_and_the_highest_share(report):
     assert poor["MAE, complete low"] > 0 > poor["Non-0 F1, complete high"]
     lines = (report / "tables" / "films-complete.md").read_text().splitlines()
     assert (lines[-2].count("**"), lines[-1].count("**")) == (0, 16)
+
+
+def test_validation_rows_choose_the_best_and_the_test_differences_are_from_it(tmp_path):
+    store, results = build_store(tmp_path / "films"), []
+    for method, errors in {"lucky": (0.2, 0.9), "sound": (0.5, 0.4)}.items():
+        test, valid = (made_up_predictions(store, 0, (0, 1), part=part) for part in ("test", "valid"))
+        test["prediction"] += errors[0]
+        valid["prediction"] += errors[1]
+        results.append(build_run(tmp_path / method, store, method, test, validation=valid))
+    page = write_report(results, tmp_path).read_text()
+    for name, column in (("complete", "MAE"), ("incomplete", "MAE"), ("P1-mae", "AV")):
+        found = table(tmp_path, f"films-{name}")
+        assert list(found[column]) == pytest.approx([0.2, 0.5])
+        assert list(found[f"{column} validation"]) == pytest.approx([0.9, 0.4])
+        assert list(found[f"{column} best by validation"] == "yes") == [False, True]
+    assert list(table(tmp_path, "films-differences")["MAE, complete"]) == pytest.approx([-0.3, 0])
+    assert list(table(tmp_path, "films-fits")["MAE validation"]) == pytest.approx([0.9, 0.9, 0.4, 0.4])
+    assert "| sound | **0.500 ± 0.000** (val. 0.400) |" in (tmp_path / "tables/films-complete.md").read_text()
+    assert "val. 0.900" in page and "val. 0.900" in (tmp_path / "tables/films-complete.tex").read_text()
+
+
+def test_methods_that_were_validated_on_other_rows_are_refused(runs, tmp_path):
+    rows = read_table(runs[0].folder / "predictions.parquet")
+    other = build_run(
+        tmp_path / "other", Store(runs[0].store), "other", rows, validation=rows[rows["id"] != "u0"]
+    )
+    with pytest.raises(AffectflowError, match="validated on different rows"):
+        write_report([runs[0], other], tmp_path)
 
 
 def test_the_mean_of_p1_leaves_out_the_complete_condition(report):
@@ -144,7 +173,7 @@ def test_no_runs_give_a_page_that_says_so(tmp_path):
     ],
 )
 def test_results_of_other_rows_or_labels_are_refused(runs, tmp_path, change, message):
-    stale = change(read_table(runs[0].results / "predictions.parquet"))
+    stale = change(read_table(runs[0].folder / "predictions.parquet"))
     run = build_run(tmp_path / "stale", build_store(tmp_path / "films"), "stale", stale)
     with pytest.raises(AffectflowError, match=message):
         write_report([runs[0], replace(run, store=runs[0].store)], tmp_path)

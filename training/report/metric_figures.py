@@ -1,4 +1,4 @@
-"""The figures of scores: the heat map, curves against missing rate, and confusion matrices."""
+"""The figures of test metrics: the heat map, curves against missing rate, and confusion matrices."""
 
 import numpy as np
 from matplotlib.colors import Normalize
@@ -17,7 +17,7 @@ from affectflow.training.report.canvas import (
 )
 from affectflow.training.report.corpus import CorpusResults
 from affectflow.training.report.matrices import count_matrices, shade_cells
-from affectflow.training.report.score_tables import protocol_note, protocol_title
+from affectflow.training.report.metric_tables import protocol_note, protocol_title
 from affectflow.training.report.tables import metric_title
 from affectflow.training.tasks.base import Floats
 
@@ -45,7 +45,9 @@ def heat_map(corpus: CorpusResults) -> Picture:
         panel.set_yticks(range(len(names)), names)
         panel.set(title=metric_title(metric), xlabel="Modalities present")
     caption = f"{protocol_note(corpus, FIXED)} Darker is better."
-    return Picture.of(figure, "heat-map", f"{corpus.name}: methods by condition ({FIXED})", caption)
+    return Picture.of(
+        figure, "heat-map", f"{corpus.name}: test metrics by method and condition ({FIXED})", caption
+    )
 
 
 def rate_curves(corpus: CorpusResults, protocol: str) -> Picture:
@@ -70,14 +72,21 @@ def rate_curves(corpus: CorpusResults, protocol: str) -> Picture:
         f"{protocol_note(corpus, protocol)} Bands, where there are several fits, are one standard deviation."
     )
     return Picture.of(
-        figure, f"{protocol}-curves", f"{corpus.name}: scores against missing rate ({protocol})", caption
+        figure,
+        f"{protocol}-curves",
+        f"{corpus.name}: test metrics against missing rate ({protocol})",
+        caption,
     )
 
 
 def confusion_matrices(corpus: CorpusResults) -> Picture:
-    matrices = [(run.run.method, run.confusion) for run in corpus.runs if run.confusion is not None]
+    matrices = [
+        (scored.result.method, scored.confusion) for scored in corpus.scored if scored.confusion is not None
+    ]
     figure = count_matrices(matrices, corpus.bins.names, "Truth", "Prediction")
     caption = (
-        f"Per cent of each true row, in the complete condition, over all seeds and folds. {corpus.bins.note}"
+        "Per cent of each true row, for the test rows in the complete condition, over all seeds and folds."
     )
-    return Picture.of(figure, "confusion", f"{corpus.name}: confusion matrices", caption.strip())
+    return Picture.of(
+        figure, "confusion", f"{corpus.name}: confusion matrices", f"{caption} {corpus.bins.note}".strip()
+    )

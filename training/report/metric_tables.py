@@ -1,4 +1,4 @@
-"""The tables of scores."""
+"""The tables of metrics."""
 
 from collections.abc import Sequence
 
@@ -7,7 +7,8 @@ from affectflow.training.evaluation.conditions import FIXED
 from affectflow.training.evaluation.estimates import Estimate
 from affectflow.training.evaluation.results import mean_name
 from affectflow.training.metrics import METRICS
-from affectflow.training.report.corpus import CorpusResults, Standing
+from affectflow.training.report.corpus import CorpusResults
+from affectflow.training.report.standing import Standing
 from affectflow.training.report.tables import CLOSE_MARK, Cell, Number, Table, metric_title
 
 PROTOCOLS = {
@@ -15,11 +16,12 @@ PROTOCOLS = {
         "fixed subsets",
         "Letters name what is present: audio, vision, text. The mean leaves out the complete condition.",
     ),
-    "P2-single": ("utterance rate", "The rate is the share of rows that lose one modality."),
-    "P2-multiple": ("utterance rate", "The rate is the share of rows that lose one or two modalities."),
+    "P2-single": ("row rate", "The rate is the share of rows that lose one modality."),
+    "P2-multiple": ("row rate", "The rate is the share of rows that lose one or two modalities."),
     "P3": ("slot rate", "The rate is the share of all modality slots that are absent; every row keeps one."),
     "P4": ("frame rate", "The rate is the chance that each step of each stream is erased."),
 }
+VALIDATION_NOTE = "On the test rows; val. is the mean on the validation rows."
 
 
 def protocol_title(protocol: str) -> str:
@@ -33,7 +35,7 @@ def protocol_note(corpus: CorpusResults, protocol: str) -> str:
 
 
 def _spread_note(corpus: CorpusResults) -> str:
-    seeds = sorted({len({seed for seed, _ in run.fits}) for run in corpus.runs})
+    seeds = sorted({len({seed for seed, _ in scored.fits}) for scored in corpus.scored})
     folds = len(corpus.tested)
     if seeds == [1] and folds == 1:
         return "One seed and one fold, so there is no spread."
@@ -51,11 +53,11 @@ def _bootstrap_note(corpus: CorpusResults) -> str:
 def _by_method(
     corpus: CorpusResults, name: str, title: str, note: str, columns: dict[str, list[Standing]]
 ) -> Table:
-    notes = [note, _spread_note(corpus)]
-    if len(corpus.runs) > 1:
+    notes = [note, VALIDATION_NOTE, _spread_note(corpus)]
+    if len(corpus.scored) > 1:
         notes.append(
-            f"Bold is the best; {CLOSE_MARK} marks a difference from it whose {CONFIDENCE:.0%} interval "
-            f"includes 0 ({_bootstrap_note(corpus)}"
+            f"Bold is the best on validation; {CLOSE_MARK} marks a test difference from it whose "
+            f"{CONFIDENCE:.0%} interval includes 0 ({_bootstrap_note(corpus)}"
         )
     rows: list[Sequence[Cell]] = list(zip(corpus.methods, *columns.values(), strict=True))
     return Table(name, f"{corpus.name}: {title}", " ".join(notes).strip(), ["Method", *columns], rows)
@@ -91,16 +93,17 @@ def differences(corpus: CorpusResults) -> Table:
     views |= {f"{protocol} mean": mean_name(protocol) for protocol in list(corpus.protocols)[:1]}
     columns = {
         f"{METRICS[metric].label}, {title}": [
-            Standing(Estimate(metric, 0), is_best=True) if standing.is_best else standing.difference
+            standing.difference or (Standing(Estimate(metric, 0), is_best=True) if standing.is_best else None)
             for standing in corpus.standings(view, metric)
         ]
         for title, view in views.items()
         for metric in corpus.key_metrics
     }
     caption = (
-        f"Each method's mean less the best one's, with its {CONFIDENCE:.0%} interval ({RESAMPLES:,} "
-        f"resamples of a {_bootstrap_note(corpus)} Shares are in percentage points. The intervals cover "
-        "the choice of test data, not of seeds, and are not corrected for the number of comparisons."
+        f"Each method's test mean less that of the one that is best on validation, with its {CONFIDENCE:.0%} "
+        f"interval ({RESAMPLES:,} resamples of a {_bootstrap_note(corpus)} Shares are in percentage points. "
+        "The intervals cover the choice of test data, not of seeds, and are not corrected for the number "
+        "of comparisons."
     )
     rows: list[Sequence[Cell]] = list(zip(corpus.methods, *columns.values(), strict=True))
     return Table(
@@ -111,27 +114,28 @@ def differences(corpus: CorpusResults) -> Table:
 def by_fit(corpus: CorpusResults, view: str) -> Table:
     rows: list[Sequence[Cell]] = [
         [
-            run.run.method,
+            scored.result.method,
             str(seed),
             str(fold),
-            *(Standing(Estimate.over(name, run.values[view][name][[index]])) for name in corpus.metrics),
+            *(scored.standing_of_fit(view, name, index) for name in corpus.metrics),
         ]
-        for run in corpus.runs
-        if view in run.values
-        for index, (seed, fold) in enumerate(run.fits)
+        for scored in corpus.scored
+        if view in scored.test.values
+        for index, (seed, fold) in enumerate(scored.fits)
     ]
     header = ["Method", "Seed", "Fold", *map(metric_title, corpus.metrics)]
-    return Table("fits", f"{corpus.name}: each seed and fold", "In the complete condition.", header, rows)
+    caption = "In the complete condition, on the test rows; val. is on the validation rows."
+    return Table("fits", f"{corpus.name}: each seed and fold", caption, header, rows)
 
 
 def confusion_counts(corpus: CorpusResults) -> Table:
     bins = corpus.bins.names
     rows: list[Sequence[Cell]] = [
-        [run.run.method, name, *map(Number, counts)]
-        for run in corpus.runs
-        if run.confusion is not None
-        for name, counts in zip(bins, run.confusion, strict=True)
+        [scored.result.method, name, *map(Number, counts)]
+        for scored in corpus.scored
+        if scored.confusion is not None
+        for name, counts in zip(bins, scored.confusion, strict=True)
     ]
     header = ["Method", "Truth", *(f"Predicted {name}" for name in bins)]
-    caption = "In the complete condition, summed over seeds and folds."
+    caption = "Test rows in the complete condition, summed over seeds and folds."
     return Table("confusion", f"{corpus.name}: confusion counts", caption, header, rows)
