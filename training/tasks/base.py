@@ -57,7 +57,7 @@ class MmsaLabels:
     """A store's labels as an MMSA pickle holds them, and what its user must know."""
 
     scores: NDArray[Any]
-    classes: Indices | None
+    class_numbers: Indices | None
     annotations: Sequence[str]
     """The name of each row's class."""
     notes: Sequence[str]

@@ -102,8 +102,8 @@ def _annotations(store: Store, labels: MmsaLabels, rows: list[int]) -> dict[str,
             "absent": [modality for modality in MODALITIES if modality not in store.info.streams],
         },
     }
-    if labels.classes is not None:
-        part["classification_labels"] = labels.classes[rows]
+    if labels.class_numbers is not None:
+        part["classification_labels"] = labels.class_numbers[rows]
         part["annotations"] = [labels.annotations[row] for row in rows]
     return part
 
