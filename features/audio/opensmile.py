@@ -10,15 +10,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from affectflow.features.audio.frame_times import frame_spans
-from affectflow.features.audio.smile_engine import SmileEngine
 from affectflow.features.extractor import Extractor
 from affectflow.features.media.audio import SAMPLE_RATE, read_audio
 from affectflow.features.nearest import nearest
 from affectflow.records import Clip, Column, Frames
 
-CONFIGS = {"eGeMAPSv02": "egemaps/v02/eGeMAPSv02.conf", "ComParE_2016": "compare/ComParE_2016.conf"}
 HOP = SAMPLE_RATE // 100  # samples
 TAIL = 10 * HOP  # samples mirrored past the clip's end, so that its last moments get whole windows
+LOUDEST = 32767 / 32768  # the package converts samples to 16 bits, where a louder one would wrap around
+NOTED_CLIPPING = 0.001  # of a clip's samples; lossy decoders overshoot in a few
 
 # Columns by the start of their names. Most come from a 20 ms window, whose centre is one hop after its
 # start. These come from a 60 ms window, whose centre is two hops later still:
@@ -40,9 +40,11 @@ class OpenSmile(Extractor):
         set: Literal["eGeMAPSv02", "ComParE_2016"] = "eGeMAPSv02"
 
     def __init__(self, options: Options) -> None:
+        from opensmile import FeatureLevel, FeatureSet, Smile
+
         super().__init__(options)
-        self._engine = SmileEngine(CONFIGS[options.set], SAMPLE_RATE)
-        names = self._engine.names
+        self._smile = Smile(FeatureSet[options.set], FeatureLevel.LowLevelDescriptors)
+        names = self._smile.feature_names
         self.columns = tuple(
             Column(name, "voiced" if name.startswith(VOICED_ONLY) else "mean") for name in names
         )
@@ -54,7 +56,11 @@ class OpenSmile(Extractor):
     def extract(self, clip: Clip) -> Frames:
         sound = read_audio(clip.audio)
         length = len(sound.samples)
-        raw = self._engine.run(np.pad(sound.samples, (0, TAIL), "symmetric"))
+        problems = list(sound.problems)
+        if (loud := np.mean(abs(sound.samples) > 1)) > NOTED_CLIPPING:
+            problems.append(self.problem("repaired", f"samples above full scale were clipped: {loud:.1%}"))
+        samples = np.pad(sound.samples.clip(-1, LOUDEST), (0, TAIL), "symmetric")
+        raw = self._smile(samples, SAMPLE_RATE)[0].T  # Row k holds the windows that start at k hops.
         count = max(1, (length - 1) // HOP)
         long_rows = np.maximum(np.arange(count) - LONG_WINDOW_LEAD, 0)
         pitched = raw[:, self._pitch] > 0
@@ -63,7 +69,7 @@ class OpenSmile(Extractor):
         values[:, self._long_window] = raw[:, self._long_window][long_rows]
         values[:, self._per_period] = raw[:, self._per_period][_period_rows(pitched, long_rows)]
         start, end = frame_spans(count, HOP, HOP, length)
-        return self.frames(values, start, end, voiced=pitched[long_rows], problems=sound.problems)
+        return self.frames(values, start, end, voiced=pitched[long_rows], problems=problems)
 
 
 def _period_rows(pitched: NDArray[np.bool_], long_rows: NDArray[np.intp]) -> NDArray[np.intp]:

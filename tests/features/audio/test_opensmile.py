@@ -1,19 +1,15 @@
-import subprocess
-import sys
-
 import numpy as np
 import pytest
 
 from affectflow.features import extract
-from affectflow.features.audio.opensmile import CONFIGS, OpenSmile
-from affectflow.features.audio.smile_engine import SmileEngine
+from affectflow.features.audio.opensmile import OpenSmile
 from affectflow.features.media.audio import read_audio
 from affectflow.pipeline.demo import CORPUS
 from affectflow.records import Media
 from tests.builders.sound import RATE, buzz, noise, placed, write_sound
 
 SPEECH = Media(str(CORPUS / "speaker02_1.mp4"))
-both_sets = pytest.mark.parametrize("name", CONFIGS)
+both_sets = pytest.mark.parametrize("name", ["eGeMAPSv02", "ComParE_2016"])
 
 
 @pytest.fixture
@@ -37,12 +33,10 @@ def from_package(name, samples):
 
 
 @both_sets
-def test_the_engine_gives_exactly_the_packages_frames(name):
-    samples = read_audio(SPEECH).samples
-    engine, expected = SmileEngine(CONFIGS[name], RATE), from_package(name, samples)
-    assert list(engine.names) == list(expected.columns)
-    engine.run(buzz(0.7))  # An earlier clip leaves no trace.
-    np.testing.assert_array_equal(engine.run(samples), expected.to_numpy())
+def test_an_earlier_clip_leaves_no_trace(measure, name):
+    first = extract("opensmile", SPEECH, set=name)
+    measure(name, buzz(0.7))
+    np.testing.assert_array_equal(extract("opensmile", SPEECH, set=name).values, first.values)
 
 
 @both_sets
@@ -119,11 +113,14 @@ def test_measures_of_the_voice_are_pooled_over_voiced_frames():
     assert voiced("eGeMAPSv02") == ["F0semitoneFrom27.5Hz", *source, *formants]
 
 
-@pytest.mark.parametrize("level", [1.0, 1.5])
-def test_samples_at_or_above_full_scale_neither_wrap_nor_clip(measure, level):
-    frames = measure("ComParE_2016", np.full(RATE // 2, level))
-    assert column(frames, "pcm_RMSenergy") == pytest.approx(level, rel=1e-3)
+@pytest.mark.parametrize(
+    ("level", "noted"), [(1.0, []), (1.5, ["samples above full scale were clipped: 50.0%"])]
+)
+def test_samples_at_or_above_full_scale_are_clipped_and_do_not_wrap(measure, level, noted):
+    frames = measure("ComParE_2016", np.resize([level, 0.9999], RATE // 2))
+    assert column(frames, "pcm_RMSenergy") == pytest.approx(1, rel=1e-3)
     assert not column(frames, "pcm_zcr").any()
+    assert [problem.reason for problem in frames.problems] == noted
 
 
 @both_sets
@@ -132,11 +129,3 @@ def test_a_clip_shorter_than_the_windows_has_valid_frames(measure, name, length)
     frames = measure(name, noise(length / RATE))
     assert frames.valid.all() and not frames.problems
     assert (frames.start[0], frames.end[-1]) == (0, length / RATE)
-
-
-def test_pandas_is_not_imported():
-    code = (
-        "import sys; from affectflow.features.audio.opensmile import OpenSmile as S; S(S.Options());"
-        "assert 'pandas' not in sys.modules"
-    )
-    subprocess.run([sys.executable, "-c", code], check=True)
