@@ -19,9 +19,11 @@ from affectflow.records import Clip, Column, Frames
 from affectflow.words import join_words
 
 COLUMNS = (Column("score"),)
+NOTHING_SAID = "the transcript has no spoken word"
+# These four reasons are recognised in cached rows, so new wording needs a new `Aligner.version`.
 CANNOT_ALIGN = "the transcript could not be aligned"
 MISMATCH = "transcript does not fit the audio"
-NOTHING_SAID = "the transcript has no spoken word"
+NO_SOUND = "sound is digital silence"
 OTHER_SCRIPT = (
     "the aligner cannot read the transcript's script; "
     "set timing.aligner to ctc, and timing.model and timing.language to those of its language"
@@ -71,7 +73,7 @@ class Aligner(Extractor):
 
         sound = read_audio(clip.audio)
         if not sound.samples.any():
-            raise ClipError("sound is digital silence")
+            raise ClipError(NO_SOUND)
         marks, found = self._likeliest_reading(sound.samples, clip.words)
         said = without_marks(clip.words, marks)
         counts = np.array([len(self.tokens(word)) for word in said])

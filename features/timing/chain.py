@@ -9,7 +9,7 @@ import numpy as np
 
 from affectflow.errors import MEDIA_ABSENT, ClipError
 from affectflow.features.extractor import Extractor
-from affectflow.features.timing.aligner import CANNOT_ALIGN, COLUMNS, MISMATCH, OTHER_SCRIPT
+from affectflow.features.timing.aligner import CANNOT_ALIGN, COLUMNS, MISMATCH, NO_SOUND, OTHER_SCRIPT
 from affectflow.features.timing.ctc import BackupAligner, CtcAligner
 from affectflow.features.timing.doubts import doubted_clips, settled
 from affectflow.features.timing.hmm.aligner import HmmAligner
@@ -92,7 +92,7 @@ def _even(clip: Clip, failure: Frames | None) -> Frames:
     frames = _frames(*with_unspoken(np.array([edges[:-1], edges[1:]]), spoken, duration), "even", duration)
     reason = _reason(failure) if failure else "no recording" if clip.audio else MEDIA_ABSENT
     problems = [Problem("timing", "repaired", f"words are spread evenly over the clip: {reason}")]
-    if reason in (CANNOT_ALIGN, "sound is digital silence"):
+    if reason in (CANNOT_ALIGN, NO_SOUND):
         problems.append(Problem("timing", "suspect", f"{MISMATCH}: {reason}"))
         frames = replace(frames, info={**frames.info, "fit": 0.0})
     return replace(frames, problems=tuple(problems))

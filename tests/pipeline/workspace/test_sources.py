@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from affectflow.pipeline.workspace.sources import source_digest
+from affectflow.pipeline.workspace.sources import own_packages, source_digest
 
 LAZY = "def run():\n    from helper import x\n"
 
@@ -56,3 +56,8 @@ def test_an_editable_install_that_is_not_on_the_path_counts(digest, monkeypatch)
 def test_the_package_of_an_imported_module_counts(digest, module):
     files = {"mine.py": "import lab.tools", "lab/tools.py": ""}
     assert len({digest(module, files | {"lab/__init__.py": f"SCALE = {x}"}) for x in (1, 2)}) == 2
+
+
+def test_affectflow_is_not_among_a_user_s_packages(digest):
+    digest("mine", {"mine.py": "import helper\nfrom affectflow import records", "helper.py": "import json"})
+    assert own_packages("mine") == {"mine", "helper"}
