@@ -43,9 +43,8 @@ class AnonymousPeak(Thread):
 
 def open_for_training(folder: Path, size: int) -> None:
     """Print a line after each step of the training stage, with the peaks so far."""
-    from affectflow.training.fitting.loop import make_lesson
-    from affectflow.training.fitting.options import TrainOptions
-    from affectflow.training.fitting.trainer import Trainer
+    from affectflow.training.fitting.epoch import make_lesson
+    from tests.builders.store import trainer_of
 
     anonymous, clock = AnonymousPeak(daemon=True), [0.0]
     anonymous.start()
@@ -56,17 +55,17 @@ def open_for_training(folder: Path, size: int) -> None:
         cells = " | ".join(f"{peak / GB:.2f} GB, {peak / size:.2f}x" for peak in peaks)
         print(f"| {step} | {clock[-1] - clock[-2]:.1f} | {cells} |")
 
-    experiment = Trainer(open_store(folder), "late_fusion", {}, TrainOptions(streams="frames"))
+    trainer = trainer_of(open_store(folder), "late_fusion", streams="frames")
     report("Import")
-    experiment.present(np.arange(len(experiment.store)))
+    trainer.data.streams(None)
     report("Read the streams")
-    model, train, _ = experiment.set_up(seed=0, fold=0)
+    model, train, _ = trainer.set_up(seed=0, fold=0)
     report("Split and fit the normalisers")
     for places in np.random.default_rng(0).choice(len(train.feed), (BATCHES, BATCH_ROWS), replace=False):
         available = train.feed.available[places]
         model.losses(make_lesson(train, places, available, available, 1))["task"].backward()
     report(f"Train on {BATCHES} batches")
-    experiment.set_up(seed=1, fold=0)
+    trainer.set_up(seed=1, fold=0)
     report("Set up a second seed")
 
 

@@ -12,18 +12,19 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from unittest.mock import Mock
 
 import numpy as np
 import torch
 
+from affectflow.pipeline.execution.cluster import has_bfloat16
 from affectflow.store.store import Store
-from affectflow.training.fitting import loop
+from affectflow.training.evaluation.testing import Conditions, run_tests
+from affectflow.training.fitting.epoch import run_epoch
+from affectflow.training.fitting.optimisers import make_optimiser
 from affectflow.training.fitting.options import TrainOptions
 from affectflow.training.fitting.precision import reduced_precision
-from affectflow.training.fitting.trainer import Trainer
 from affectflow.training.methods.registry import METHODS
-from tests.builders.store import make_mosei_sized_rows, make_rows, write_glove, write_store
+from tests.builders.store import make_mosei_sized_rows, make_rows, trainer_of, write_glove, write_store
 
 SMALL, WORDS, FRAMES = (128, 1, 32), (128, 1, 32), (8, 1, 2)  # training, validation and test rows
 GLOVE_WIDTH = 300
@@ -38,20 +39,20 @@ def cpu_seconds(work: Callable[[], object]) -> float:
 def jobs(store: Store, kind: str, streams: str, glove: Path) -> list[Callable[[], object]]:
     """An epoch, the scoring under P1 to P3, and that under all four protocols."""
     options = {"glove": str(glove)} if kind == "mran" else {}
-    whole_rows, with_steps = (
-        Trainer(store, kind, options, TrainOptions(streams=streams, protocols=protocols))
-        for protocols in (["P2", "P3"], ["P2", "P3", "P4"])
-    )
-    with_steps.source = whole_rows.source
-    model, train, _ = whole_rows.set_up(seed=0, fold=0)
+    trainer = trainer_of(store, kind, options, streams=streams)
+    model, train, _ = trainer.set_up(seed=0, fold=0)
     *_, phase = model.phases()
-    optimisers = [loop._adam(update) for update in phase.updates]
+    optimisers = list(map(make_optimiser, phase.updates))
 
     def epoch() -> None:
-        with reduced_precision(whole_rows.reduced):
-            loop._run_epoch(model, phase, 2, optimisers, train, np.random.default_rng(0), Mock())
+        with reduced_precision(has_bfloat16()):
+            run_epoch(model, phase, 2, optimisers, train, np.random.default_rng(0), lambda _: None)
 
-    return [epoch, *(partial(experiment._test, model, 0, 0) for experiment in (whole_rows, with_steps))]
+    def test(*protocols: str) -> None:
+        conditions = Conditions(trainer.data.coverage, TrainOptions(protocols=protocols)).scored
+        run_tests(model, trainer.data, store.rows("test"), 0, conditions)
+
+    return [epoch, partial(test, "P2", "P3"), partial(test, "P2", "P3", "P4")]
 
 
 def main(kinds: list[str], scratch: Path) -> None:

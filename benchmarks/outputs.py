@@ -65,7 +65,8 @@ def made_up_results(folder: Path, rows: int, methods: int) -> list[Result]:
     """Made-up predictions under every protocol and rate."""
     store = build_store(folder / "store", rows=2 * rows, speakers=2 * (rows // ROWS_A_SPEAKER))
     rates: dict[str, list[float]] = {}
-    for protocol, rate in TrainOptions(protocols=("P2", "P3", "P4")).rated_conditions():
+    for condition in TrainOptions(protocols=("P2", "P3", "P4")).rated_conditions():
+        protocol, rate = condition.protocol, condition.rate
         rates.setdefault(protocol, []).append(rate)
     predictions = made_up_predictions(store, 0.5, range(SEEDS), rates=rates)
     errors = predictions["prediction"] - predictions["truth"]

@@ -44,7 +44,7 @@ def make_store(data: Path, folder: Path) -> Store:
 
 
 def our_epoch(store: Store, folder: Path, precision: str) -> float:
-    run_epoch, costs = loop._run_epoch, []
+    run_epoch, costs = loop.run_epoch, []
 
     def timed(*arguments: Any) -> dict[str, float]:
         began = time.process_time()
@@ -52,7 +52,7 @@ def our_epoch(store: Store, folder: Path, precision: str) -> float:
         costs.append(time.process_time() - began)
         return values
 
-    with patch.object(loop, "_run_epoch", timed):
+    with patch.object(loop, "run_epoch", timed):
         train_into(folder / precision, store, "self_mm", {"epochs": 1}, precision=precision)
     return costs[0]
 

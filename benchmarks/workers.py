@@ -11,13 +11,13 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from affectflow.pipeline.execution.chunks import Extracting, make_chunks
 from affectflow.pipeline.execution.flow import run_flow
 from affectflow.pipeline.execution.job import Job
 from affectflow.pipeline.execution.pool import pool_for
-from affectflow.pipeline.execution.rows import make_batches
 from affectflow.pipeline.execution.server import connected
-from affectflow.pipeline.execution.work import Work
 from affectflow.pipeline.stages.clips import as_clip
+from affectflow.pipeline.workspace.own_files.ledger import Places
 from affectflow.records import Clip
 from benchmarks.clock import measure
 from benchmarks.extraction import rows_with_video
@@ -33,13 +33,13 @@ KINDS = {
 def flow_seconds(kind: str, clips: list[Clip], cache: Path) -> float:
     """The clock starts when every worker has loaded its model and extracted one clip."""
     job = Job.create("timed", kind, {})
-    batches = make_batches(job, {str(key): job.extractor.inputs(clip) for key, clip in enumerate(clips)})
-    work = Work(job, cache, len(batches))
+    chunks = make_chunks(job, {str(key): job.extractor.inputs(clip) for key, clip in enumerate(clips)})
+    work = Extracting.of(job, cache, len(chunks), Places(Path.cwd(), Path.cwd()))
     pool = pool_for(work)
     with ThreadPoolExecutor(pool.size) as threads:
-        list(threads.map(pool.extract, [dict(list(batches[0].items())[:1])] * pool.size))
+        list(threads.map(pool.perform, [dict(list(chunks[0].items())[:1])] * pool.size))
     began = time.perf_counter()
-    run_flow(work, batches, lambda done: None)
+    run_flow(work, chunks, lambda done: None)
     return time.perf_counter() - began
 
 

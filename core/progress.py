@@ -31,9 +31,9 @@ class Bars(Progress):
     def set_status(self, bar: TaskID, status: str) -> None:
         self.update(bar, status=status)
         if not self.console.is_terminal and monotonic() - self._logged > LOG_INTERVAL:
-            task = self.tasks[bar]
-            left = f", up to {timedelta(seconds=task.time_remaining)} left" if task.time_remaining else ""
-            self.say(f"{task.description}: {status}{left}")
+            for task in self.tasks:
+                left = f", up to {timedelta(seconds=task.time_remaining)} left" if task.time_remaining else ""
+                self.say(f"{task.description}: {task.fields['status']}{left}")
 
     def say(self, line: str) -> None:
         self._logged = monotonic()

@@ -30,12 +30,11 @@ from affectflow.pipeline.workspace.fingerprints import validate_extractors
 from affectflow.pipeline.workspace.params import with_changes
 from affectflow.pipeline.workspace.paths import Workspace
 from affectflow.records import Media
-from affectflow.training.fitting.options import TrainOptions
 from affectflow.training.fitting.pairing import check_pairing
-from affectflow.training.fitting.run import train
 from affectflow.training.method import Method
 from affectflow.training.methods.registry import METHODS
 from tests.builders.manual import PAGES, blocks, commands
+from tests.builders.store import train_into
 from tests.builders.workspace import affectflow, command, extracted, set_params
 from tests.conftest import REPOSITORY
 
@@ -98,11 +97,8 @@ def test_python_blocks_run_and_a_method_in_one_trains(workspace, block, tmp_path
             and isinstance(value, type)
             and issubclass(value, Method)
         ):
-            folders = {key: tmp_path / key for key in ("model_dir", "results_dir", "resume_dir")}
-            train(
-                open_store("data/demo"), f"{name}:{value.__name__}", {"epochs": 1}, TrainOptions(), **folders
-            )
-            assert (folders["results_dir"] / "metrics.json").exists()
+            train_into(tmp_path, open_store("data/demo"), f"{name}:{value.__name__}", {"epochs": 1})
+            assert (tmp_path / "results/metrics.json").exists()
 
 
 @each("python")

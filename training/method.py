@@ -10,10 +10,12 @@ import torch
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 from torch import Tensor, nn
 
+from affectflow.identity import departures
 from affectflow.options import Options as BaseOptions
 from affectflow.records import Modality
 from affectflow.store.recipe import Recipe
 from affectflow.training.batch import Batch, Lesson
+from affectflow.training.fitting.entry import ValidateOn
 from affectflow.training.masks import Sampler, show_all
 from affectflow.training.nn.losses import task_loss
 from affectflow.training.spec import Spec
@@ -64,6 +66,11 @@ class MethodOptions(BaseOptions):
         filled = {name: d.get(reader, d["usual"]) for name, d in defaults if getattr(self, name) is None}
         return self.model_validate({**self.model_dump(), **filled})
 
+    def departures(self) -> dict[str, Any]:
+        """Those that are not at their usual value."""
+        usual = {name: defaults["usual"] for name, defaults in self._corpus_defaults().items()}
+        return {n: v for n, v in departures(self).items() if n not in usual or getattr(self, n) != usual[n]}
+
     def for_damaged_rows(self) -> Self:
         """These options where `train_under` has damaged the rows already."""
         return self
@@ -71,7 +78,7 @@ class MethodOptions(BaseOptions):
 
 @dataclass(frozen=True)
 class Group:
-    """Parameters with their Adam settings. Gradients are clipped group by group."""
+    """Parameters with their options for Adam. Gradients are clipped group by group."""
 
     parameters: Iterable[nn.Parameter]
     learning_rate: float
@@ -103,7 +110,7 @@ class Phase:
     decays: bool = False
     """The learning rate falls linearly over the second half of the epochs."""
     sampler: Sampler = show_all
-    validate_on: Literal["complete", "incomplete", "all"] = "complete"
+    validate_on: ValidateOn = "complete"
     """The fixed conditions that validation pools. With modality dropout, `complete` becomes `all`."""
     compares_rows: bool = False
     """A loss compares the rows of a batch, so the loop may not regroup them by length."""
@@ -130,9 +137,15 @@ class Method(nn.Module):
     class Options(MethodOptions):
         pass
 
+    version: ClassVar[int] = 1
+    """Stands for a built-in class's code in a fit's key. This one is for the loop and shared layers."""
     min_modalities: ClassVar[int] = 1
     needs_aligned: ClassVar[bool] = False
     """Whether a row's streams must have the same steps."""
+    independent_rows: ClassVar[bool] = True
+    """False where a row's output depends on other rows. A part is then scored whole, once per condition."""
+    search_on: ClassVar[ValidateOn] = "complete"
+    """The fixed conditions that a search's criterion pools."""
     steps_per_pass: ClassVar[int] = 32_768
     """Batches with more steps than this, padding included, are computed in parts, to bound memory."""
     deterministic: ClassVar[bool] = True
@@ -161,7 +174,7 @@ class Method(nn.Module):
         return {}
 
     def forward(self, batch: Batch) -> Tensor:
-        """[B, spec.outputs]: logits, or a score. A row's output depends on no other row."""
+        """[B, spec.outputs]: logits, or a score."""
         raise NotImplementedError
 
     def losses(self, lesson: Lesson) -> Losses:

@@ -12,7 +12,8 @@ from affectflow.errors import AffectflowError
 from affectflow.records import Label, Modality
 from affectflow.store.recipe import Recipe
 from affectflow.store.store import Store
-from affectflow.training.data.streams import Feed, Streams
+from affectflow.training.data.feed import Feed
+from affectflow.training.data.streams import Streams
 from affectflow.training.evaluation.passes import run_subsets
 from affectflow.training.fitting import checkpoint
 from affectflow.training.tasks.registry import task_of

@@ -1,10 +1,11 @@
-"""`affectflow prune`: deleting cached rows that the present params and manifests do not use."""
+"""`affectflow prune`: deleting cached rows and fits that the present params and stores do not use."""
 
 import re
 import shutil
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from itertools import product
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -14,12 +15,13 @@ from affectflow.features.speech.recogniser import Whisper
 from affectflow.features.timing.chain import left_over
 from affectflow.files import DIGEST_LENGTH, PARTIAL_SUFFIX
 from affectflow.pipeline.execution.cache import OWN_FILE, RowCache
+from affectflow.pipeline.execution.console import say
 from affectflow.pipeline.execution.job import Job
 from affectflow.pipeline.stages.clips import as_clip, located_utterances
-from affectflow.pipeline.stages.train import resume_folder
 from affectflow.pipeline.workspace.own_files import ledger
-from affectflow.pipeline.workspace.paths import SCRATCH_PREFIX, Workspace
+from affectflow.pipeline.workspace.paths import FITS, SCRATCH_PREFIX, STREAMS, Workspace
 from affectflow.records import Clip
+from affectflow.training.fitting.entry import lineage
 
 OWN_FOLDER = re.compile(f"[0-9a-f]{{{DIGEST_LENGTH}}}")
 OWN_LEDGER = re.compile(OWN_FOLDER.pattern + re.escape(ledger.SUFFIX))
@@ -40,10 +42,7 @@ def _delete_unused(workspace: Workspace) -> int:
         clips = [as_clip(utterance) for utterance in located_utterances(workspace, corpus)]
         for job, asked in _jobs(workspace, corpus, clips):
             keys[job.digest].update(job.keys(asked))
-    resumable = set()
-    for run in workspace.runs():
-        with suppress(FileNotFoundError):
-            resumable.add(resume_folder(workspace, *run))
+    fits = _used_by_fits(workspace)
 
     before = _size(workspace.state)
     for folder in _own_folders(workspace.row_cache):
@@ -56,10 +55,45 @@ def _delete_unused(workspace: Workspace) -> int:
                 file.unlink()
         with suppress(OSError):
             folder.rmdir()  # Only if nothing is left in it.
-    killed_ablations = workspace.state.glob(f"{SCRATCH_PREFIX}*")
-    for folder in [*set(_own_folders(workspace.resume)) - resumable, *killed_ablations]:
-        shutil.rmtree(folder)
+    if fits is not None:
+        _keep_only(workspace.state / FITS, fits)
+    for folder in [*workspace.state.glob(f"{SCRATCH_PREFIX}*"), *workspace.state.glob(f"{STREAMS}/*")]:
+        shutil.rmtree(folder)  # A killed command left it.
     return before - _size(workspace.state)
+
+
+def _keep_only(cache: Path, used: set[Path]) -> None:
+    for folder in _own_folders(cache):
+        if used.isdisjoint(files := set(folder.iterdir())):
+            shutil.rmtree(folder)
+            continue
+        for file in files - used:
+            if not OWN_LEDGER.fullmatch(file.name):
+                file.unlink()
+
+
+def _used_by_fits(workspace: Workspace) -> set[Path] | None:
+    """None if that cannot be known."""
+    params, used = workspace.params, set()
+    if not _own_folders(workspace.state / FITS):
+        return None
+    if unbuilt := [name for name in params.corpora if not workspace.store(name).aligned.exists()]:
+        say(f"Every fit is kept, since {unbuilt[0]} has no store that would show which it needs.")
+        return None
+    from affectflow.pipeline.execution.fits.plan import Plan
+    from affectflow.training.data.store_data import StoreData
+
+    # A cluster may have bfloat16 where this machine has none.
+    precisions = [False, True] if params.train.precision == "auto" else [False]
+    for corpus in params.corpora:
+        data = StoreData(workspace.open_store(corpus), params.train.streams)
+        for method, bfloat16 in product(params.methods, precisions):
+            entries = lineage(params.methods, method)
+            plan = Plan(data, entries, params.train, bfloat16, workspace.state / FITS, workspace.places)
+            for fold in range(len(plan.folds)):
+                next(filter(None, plan.steps(fold)), None)  # As far as the cache goes.
+            used |= plan.used
+    return used
 
 
 def _refuse_while_at_work(workspace: Workspace) -> None:

@@ -1,4 +1,4 @@
-"""The row cache: one folder per job, and in it one immutable file per finished batch.
+"""The row cache: one folder per job, and in it one immutable file per finished chunk.
 
 DVC deletes a stage's outputs before it runs, so finished clips are kept here, outside them.
 """
@@ -35,7 +35,7 @@ class _Row:
     info: dict[str, Any]
 
 
-def write_batch(folder: Path, columns: Sequence[Column], rows: Mapping[str, Frames]) -> Path:
+def write_chunk(folder: Path, columns: Sequence[Column], rows: Mapping[str, Frames]) -> Path:
     """The file is named by its hash, so that damage shows."""
     arrays: dict[str, np.ndarray] = {}
     index = {}
@@ -68,7 +68,7 @@ class RowCache:
         return sorted(file for file in self.folder.glob("*") if OWN_FILE.fullmatch(file.name))
 
     def add(self, file: Path) -> list[str]:
-        """Index a batch, and give its keys."""
+        """Index a chunk, and give its keys."""
         about = json.loads(safe_open(file, "numpy").metadata()["about"])
         columns = tuple(Column(**column) for column in about["columns"])
         for key, row in about["rows"].items():
@@ -102,7 +102,7 @@ class RowCache:
         self.keep_only(self._rows.keys() - keys)
 
     def keep_only(self, keys: Collection[str]) -> None:
-        """Delete the other rows. A batch that holds both kinds is written again."""
+        """Delete the other rows. A chunk that holds both kinds is written again."""
         by_file: dict[Path, list[str]] = {file: [] for file in self._files()}
         for key in filter(self.__contains__, keys):
             by_file[self._rows[key].file].append(key)
@@ -111,6 +111,6 @@ class RowCache:
                 continue
             if kept:
                 rows = {key: self.frames(key) for key in kept}
-                self.add(write_batch(self.folder, self._rows[kept[0]].columns, rows))
+                self.add(write_chunk(self.folder, self._rows[kept[0]].columns, rows))
             file.unlink()
         self._rows = {key: row for key, row in self._rows.items() if key in keys}

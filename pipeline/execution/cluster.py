@@ -1,12 +1,17 @@
 """Reaching the user's Dask cluster, and keeping Prefect's secrets off a connection that is not encrypted."""
 
 import os
+import subprocess
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
+from importlib.metadata import version
 from typing import Any
 from urllib.parse import urlsplit
 
 from affectflow.errors import AffectflowError
+from affectflow.pipeline.execution.console import say
 from affectflow.pipeline.execution.server import OWN_USER
 
 DASK_SCHEDULER = "AFFECTFLOW_DASK_SCHEDULER"
@@ -14,14 +19,42 @@ LOOPBACK_HOSTS = ("127.0.0.1", "localhost", "::1")
 
 
 def dask_runner() -> Any:
-    """None if no cluster is named. Dask takes the certificates for `tls://` from its own configuration."""
+    """None if no cluster is named."""
     if not (address := os.environ.get(DASK_SCHEDULER)):
         return None
-    try:
-        from distributed import Client
-        from prefect_dask import DaskTaskRunner
+    _client(address).close()
+    from prefect_dask import DaskTaskRunner
 
-        Client(address, set_as_default=False).close()
+    return DaskTaskRunner(address=address)
+
+
+def has_bfloat16() -> bool:
+    """Whether fits would run on hardware that computes in it: here, or on every worker of the cluster."""
+    if not (address := os.environ.get(DASK_SCHEDULER)):
+        from affectflow.device import has_fast_bfloat16, pick_device
+
+        return has_fast_bfloat16(pick_device())
+    with _client(address) as client:
+        if not client.nthreads():
+            say(f"Waiting for a worker to join {address}.")
+            client.wait_for_workers(1)
+        return all(client.run(_probe).values())
+
+
+@cache
+def _probe() -> bool:
+    """In a process of its own, so that the Dask worker holds neither torch nor a GPU."""
+    code = "from affectflow.device import *; print(has_fast_bfloat16(pick_device()))"
+    return subprocess.run([sys.executable, "-P", "-c", code], capture_output=True).stdout.strip() == b"True"
+
+
+def _client(address: str) -> Any:
+    """Dask takes the certificates for `tls://` from its own configuration."""
+    try:
+        version("prefect-dask")
+        from distributed import Client
+
+        return Client(address, set_as_default=False)
     except ImportError:
         raise AffectflowError(f"{DASK_SCHEDULER} needs affectflow's `dask` extra. Install it.") from None
     except (OSError, ValueError, TypeError, RuntimeError) as error:
@@ -30,7 +63,6 @@ def dask_runner() -> Any:
             f"No Dask scheduler answers at {address}, which {DASK_SCHEDULER} names: "
             f"{str(error).partition(chr(10))[0]}{advice * _is_encrypted(address)}"
         ) from None
-    return DaskTaskRunner(address=address)
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""Extracting batches in a worker. A row is cached only if all that it came from is what its key says."""
+"""Extracting chunks in a worker. A row is cached only if all that it came from is what its key says."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -9,8 +9,8 @@ from pathlib import Path
 from affectflow.errors import AffectflowError
 from affectflow.features.attempt import attempt
 from affectflow.files import file_digest, file_stamp
-from affectflow.pipeline.execution.cache import write_batch
-from affectflow.pipeline.execution.work import Done, Work, main_media
+from affectflow.pipeline.execution.cache import write_chunk
+from affectflow.pipeline.execution.chunks import Done, Extracting, main_media
 from affectflow.pipeline.workspace.own_files.ledger import Ledger, Reading
 from affectflow.pipeline.workspace.own_files.named import named_paths
 from affectflow.pipeline.workspace.own_files.watch import Watch
@@ -18,7 +18,7 @@ from affectflow.records import Clip, media_of
 
 
 class Extraction:
-    def __init__(self, work: Work) -> None:
+    def __init__(self, work: Extracting) -> None:
         self._job, self._folder, self._places = work.job, work.cache, work.places
         self._reads_by_clip = False
         self._watch = Watch(work.job.kind, work.places)  # Before the import, which may read files too.
@@ -52,7 +52,7 @@ class Extraction:
             self._watch.require_unchanged()
             self._ledger.add(readings + self._whereabouts({key: clips[key] for key in lasting}))
             self._watch.forget_written(self._ledger)
-        return Done([write_batch(self._folder, getattr(self._extractor, "columns", ()), lasting)], failures)
+        return Done([write_chunk(self._folder, getattr(self._extractor, "columns", ()), lasting)], failures)
 
     def _whereabouts(self, clips: Mapping[str, Clip]) -> list[Reading]:
         """A file that is opened for a clip may have been found by the clip's path, which no key holds."""
@@ -68,14 +68,14 @@ class Extraction:
     ) -> list[Reading]:
         """A sidecar, such as `clip7.txt` beside `clip7.mp4`, counts only for the rows of its clip."""
         stems = {key: {Path(media.path).stem for media in media_of(clip)} for key, clip in clips.items()}
-        of_batch = set().union(*stems.values())
+        of_chunk = set().union(*stems.values())
         attributed: list[Reading] = []
         for reading in readings:
             stem = Path(reading.name).stem
-            (self._sidecars[stem] if stem in of_batch and reading.of == "content" else attributed).append(
+            (self._sidecars[stem] if stem in of_chunk and reading.of == "content" else attributed).append(
                 reading
             )
-        for stem in sorted(of_batch):
+        for stem in sorted(of_chunk):
             if keys := tuple(key for key in kept if stem in stems[key]):
                 attributed += [replace(reading, keys=keys) for reading in self._sidecars[stem]]
         return attributed
@@ -92,5 +92,5 @@ def _require_as_listed(files: Mapping[str, str]) -> None:
 
 @lru_cache(maxsize=4096)
 def _digest(path: str, _stamp: object) -> str:
-    """The segments of a recording, and the check after a batch, need not read the file again."""
+    """The segments of a recording, and the check after a chunk, need not read the file again."""
     return file_digest(path)

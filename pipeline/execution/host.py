@@ -1,6 +1,6 @@
 """Running the stages' flows in the command that started them, so that Prefect is loaded and started once.
 
-A stage sends its batches, and is told of each as it ends. Without a host it runs its flow itself.
+A stage sends its units, and is told of each as it ends. Without a host it runs its flow itself.
 """
 
 import os
@@ -13,30 +13,29 @@ from multiprocessing import AuthenticationError
 from multiprocessing.connection import Client, Connection, Listener
 from threading import Thread
 from time import monotonic
+from typing import Any
 
 from affectflow.errors import AffectflowError
 from affectflow.pipeline.execution.pool import close_pools
 from affectflow.pipeline.execution.server import connected
-from affectflow.pipeline.execution.work import Done, Work
-from affectflow.records import Clip
+from affectflow.pipeline.execution.work import Finished, Work
 
 HOST = "AFFECTFLOW_FLOW_HOST"  # its port and its key
 LOOPBACK = "127.0.0.1"
 STOP_SECONDS, POLL_SECONDS = 8, 0.1
 
 
-def run_hosted(work: Work, batches: Sequence[Mapping[str, Clip]], finished: Callable[[Done], None]) -> None:
-    """`finished` is called as each batch ends, and may stop the flow by raising."""
+def run_hosted(work: Work, units: Sequence[Any], finished: Finished) -> None:
     if HOST not in os.environ:
         from affectflow.pipeline.execution.flow import run_flow
 
         with connected():
-            run_flow(work, batches, finished)
+            run_flow(work, units, finished)
         return
     with _call(os.environ[HOST]) as host:
-        host.send((work, batches, dict(os.environ)))
-        while isinstance(message := host.recv(), Done):
-            host.send(_outcome(finished, message))
+        host.send((work, units, dict(os.environ)))
+        while isinstance(message := host.recv(), tuple):
+            host.send(_outcome(lambda answer: list(finished(answer) or ()), *message))
     if message:
         raise message
 
@@ -74,21 +73,20 @@ def _serve(listener: Listener) -> None:
     with listener, ExitStack() as server:
         url = ""
 
-        def run(
-            stage: Connection, work: Work, batches: Sequence[Mapping[str, Clip]], settings: Mapping[str, str]
-        ) -> None:
+        def run(stage: Connection, work: Work, units: Sequence[Any], settings: Mapping[str, str]) -> None:
             nonlocal url
 
-            def finished(done: Done) -> None:
-                stage.send(done)
-                if error := stage.recv():
-                    raise error
+            def finished(answer: Any) -> Any:
+                stage.send((answer,))
+                if isinstance(more := stage.recv(), Exception):
+                    raise more
+                return more
 
             with _in_force(settings):
                 url = url or server.enter_context(connected())
                 from affectflow.pipeline.execution.flow import run_flow
 
-                run_flow(work, batches, finished, more_to_come=True)
+                run_flow(work, units, finished, more_to_come=True)
 
         while True:
             # A stage may be killed at any point of its call.
@@ -117,12 +115,11 @@ def _in_force(settings: Mapping[str, str]) -> Iterator[None]:
                 os.environ[name] = value
 
 
-def _outcome(action: Callable[..., None], *arguments: object) -> Exception | None:
-    """What an action raised, in a form that can be sent."""
+def _outcome(action: Callable[..., Any], *arguments: object) -> Any:
+    """What an action gave, or what it raised, in a form that can be sent."""
     try:
-        action(*arguments)
+        return action(*arguments)
     except (AffectflowError, OSError) as error:
         return AffectflowError(str(error))
     except BaseException:
         return RuntimeError(traceback.format_exc())
-    return None

@@ -1,4 +1,4 @@
-"""Worker processes, seen from the parent. One that crashes or hangs costs only the clip at fault."""
+"""Worker processes, seen from the parent. One that crashes or hangs costs only the unit at fault."""
 
 import os
 import pickle
@@ -12,75 +12,61 @@ from threading import Event, Lock, Timer
 from typing import Any
 
 from affectflow.errors import AffectflowError
-from affectflow.features.attempt import Outcome
 from affectflow.pipeline.execution.processes import end_process_tree
-from affectflow.pipeline.execution.resources import Machine, plan_workers, positive_setting
-from affectflow.pipeline.execution.work import Done, Work
+from affectflow.pipeline.execution.resources import Machine, plan_workers
+from affectflow.pipeline.execution.work import Work
 from affectflow.pipeline.workspace.sources import is_own
-from affectflow.records import Clip
 
-TIME_LIMIT_SECONDS = 1800  # for a batch, and then for each of its clips alone
+LOADING_SECONDS = 1800
 IDLE_SECONDS = 30
 STAGE_NAME = "DVC_STAGE"  # the one variable that differs between stages unasked
 # `-P` keeps the working folder's files from hiding installed modules.
 COMMAND = (sys.executable, "-P", "-c", "from affectflow.pipeline.execution.worker import main; main()")
 
 
-class _Lost(Exception):
+class Lost(Exception):
     """The worker is gone. The message says how."""
 
 
-class _Spare:
-    """A process whose job is over. Importing torch and transformers takes longer than many a job."""
+class _Spares:
+    """Processes whose flow is over. Importing torch and transformers takes longer than many a flow."""
 
     def __init__(self) -> None:
         self._lock = Lock()
-        self._kept: tuple[subprocess.Popen[bytes], Mapping[str, str], Timer] | None = None
+        self._kept: dict[subprocess.Popen[bytes], Mapping[str, str]] = {}
+        self._timer: Timer | None = None
 
     def keep(self, process: subprocess.Popen[bytes], environment: Mapping[str, str]) -> None:
-        self.take(None)
-        self._kept = process, environment, _after(IDLE_SECONDS, lambda: self.take(None))
+        with self._lock:
+            self._kept[process] = environment
+            self._timer = _after(IDLE_SECONDS, lambda: self.take(None), instead_of=self._timer)
 
     def take(self, environment: Mapping[str, str] | None) -> subprocess.Popen[bytes] | None:
-        """The process, if it was started with this environment. Otherwise it is ended."""
+        """One that was started with this environment. Those with another are ended."""
         with self._lock:
-            kept, self._kept = self._kept, None
-        if not kept:
-            return None
-        process, started_with, timer = kept
-        timer.cancel()
-        if started_with == environment and process.poll() is None:
-            return process
-        _end(process)
-        return None
+            for process, started_with in list(self._kept.items()):
+                if started_with != environment or process.poll() is not None:
+                    del self._kept[process]
+                    _end(process)
+            return self._kept.popitem()[0] if self._kept else None
 
 
-_spare = _Spare()
+_spares = _Spares()
 
 
 class Worker:
     """One process at a time, started when it is first needed and again after it is lost."""
 
     def __init__(self, work: Work, environment: Mapping[str, str]) -> None:
-        self._work, self.job, self._environment = work, work.job, environment
+        self._work, self._environment = work, environment
         self._process: subprocess.Popen[bytes] | None = None
         self._started_with: dict[str, str] = {}
         self.closed = False
 
-    def extract(self, clips: Mapping[str, Clip]) -> Done:
+    def ask(self, unit: Any, seconds: int | None = None) -> Any:
+        """Raises `Lost` if the process dies, or has not answered in so many seconds."""
         self._start()
-        try:
-            return self._ask(clips, positive_setting("AFFECTFLOW_TIME_LIMIT", TIME_LIMIT_SECONDS))
-        except _Lost as cause:
-            if len(clips) == 1 and not self.closed:
-                failure = Outcome.failure(self.job.extractor.modality, f"the extractor {cause}")
-                return Done(failures=dict.fromkeys(clips, failure.frames))
-        done = Done()
-        for key, clip in clips.items():
-            alone = self.extract({key: clip})
-            done.files.extend(alone.files)
-            done.failures.update(alone.failures)
-        return done
+        return self._ask(unit, seconds)
 
     def stop(self) -> None:
         # Its pipes close when the last thread lets go of it.
@@ -88,26 +74,26 @@ class Worker:
         _end(process)
 
     def retire(self) -> None:
-        """Leave the process for the next job, if that could save importing torch again."""
+        """Leave the process for the next flow, if that could save importing torch again."""
         if self._process and self._is_reusable():
-            _spare.keep(self._process, self._started_with)
+            _spares.keep(self._process, self._started_with)
             self._process = None
 
     def _is_reusable(self) -> bool:
         """A user's code may leave anything behind, and an idle process must not hold a GPU."""
         device = os.environ.get("AFFECTFLOW_DEVICE") or "cpu"
         on_cpu = device == "cpu" and "CUDA_VISIBLE_DEVICES" not in self._environment
-        return on_cpu and self.job.extractor.uses_torch and not is_own(self.job.kind)
+        return on_cpu and self._work.needs.uses_torch and not is_own(self._work.kind)
 
     def _start(self) -> None:
         if self.closed:
-            raise AffectflowError(f"{self.job.name} was stopped.")
+            raise AffectflowError(f"{self._work.name} was stopped.")
         if self._process and self._process.poll() is None:
             return
         environment = {**os.environ, **self._environment}
         self._started_with = {name: value for name, value in environment.items() if name != STAGE_NAME}
-        spare = _spare.take(self._started_with if self._is_reusable() else None)
-        # In a session of its own it does not get Ctrl-C, which would look like a clip's fault.
+        spare = _spares.take(self._started_with if self._is_reusable() else None)
+        # In a session of its own it does not get Ctrl-C, which would look like a unit's fault.
         self._process = spare or subprocess.Popen(
             COMMAND,
             stdin=subprocess.PIPE,
@@ -116,15 +102,13 @@ class Worker:
             start_new_session=True,
         )
         try:
-            self._ask(self._work, TIME_LIMIT_SECONDS)
-        except _Lost as cause:
-            raise AffectflowError(
-                f"The extractor '{self.job.name}' could not be loaded: it {cause}"
-            ) from None
+            self._ask(self._work, LOADING_SECONDS)
+        except Lost as cause:
+            raise AffectflowError(f"'{self._work.name}' could not be loaded: it {cause}") from None
 
-    def _ask(self, request: Any, seconds: int) -> Any:
+    def _ask(self, request: Any, seconds: int | None) -> Any:
         if not (process := self._process):
-            raise AffectflowError(f"{self.job.name} was stopped.")
+            raise AffectflowError(f"{self._work.name} was stopped.")
         assert process.stdin and process.stdout
         late = Event()
 
@@ -132,7 +116,7 @@ class Worker:
             late.set()
             end_process_tree(process.pid)
 
-        timer = _after(seconds, give_up)
+        timer = _after(seconds, give_up) if seconds else None
         try:
             pickle.dump(request, process.stdin)
             process.stdin.flush()
@@ -143,9 +127,10 @@ class Worker:
             status = process.wait()
             with suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)  # Any program that it had started.
-            raise _Lost(f"hung: over {seconds} s" if late.is_set() else f"crashed: status {status}") from None
+            raise Lost(f"hung: over {seconds} s" if late.is_set() else f"crashed: status {status}") from None
         finally:
-            timer.cancel()
+            if timer:
+                timer.cancel()
         if isinstance(answer, AffectflowError):
             self.stop()
             raise answer
@@ -153,31 +138,29 @@ class Worker:
 
 
 class Pool:
-    """Workers for one job, lent to the threads that run its tasks."""
+    """Workers for one flow, lent to the threads that run its tasks."""
 
     def __init__(self, work: Work) -> None:
-        work.make_importable()
-        plan = plan_workers(work.job.extractor, work.batches, Machine.here())
-        self._workers = [Worker(work, environment) for environment in plan]
-        self.size = len(plan)
+        self._work = work
+        self._workers = [Worker(work, each) for each in plan_workers(work.needs, Machine.here())]
+        self.size = len(self._workers)
         self._idle: LifoQueue[Worker] = LifoQueue()
         for worker in self._workers:
             self._idle.put(worker)
         self._rest: Timer | None = None
 
-    def extract(self, clips: Mapping[str, Clip]) -> Done:
+    def perform(self, unit: Any) -> Any:
         worker = self._idle.get()
         try:
-            return worker.extract(clips)
+            return self._work.perform(worker, unit)
         finally:
             self._idle.put(worker)
-            if self._rest:
-                self._rest.cancel()
-            self._rest = _after(IDLE_SECONDS, self._release_idle)
+            self._rest = _after(IDLE_SECONDS, self._release_idle, instead_of=self._rest)
 
     def retire(self) -> None:
-        """Call this when all batches are done, and before `close`."""
-        self._workers[-1].retire()  # The first to be lent.
+        """Call this when all units are done, and before `close`."""
+        for worker in self._workers:
+            worker.retire()
 
     def close(self) -> None:
         for worker in self._workers:
@@ -211,7 +194,7 @@ def close_pools() -> None:
     with _pools_lock:
         for pool in _pools.values():
             pool.close()
-    _spare.take(None)
+    _spares.take(None)
 
 
 def _end(process: subprocess.Popen[bytes] | None) -> None:
@@ -220,7 +203,9 @@ def _end(process: subprocess.Popen[bytes] | None) -> None:
         process.wait()
 
 
-def _after(seconds: float, action: Callable[[], object]) -> Timer:
+def _after(seconds: float, action: Callable[[], object], instead_of: Timer | None = None) -> Timer:
+    if instead_of:
+        instead_of.cancel()
     timer = Timer(seconds, action)
     timer.daemon = True
     timer.start()

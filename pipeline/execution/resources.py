@@ -10,7 +10,6 @@ from pathlib import Path
 import psutil
 
 from affectflow.errors import AffectflowError
-from affectflow.features.extractor import Extractor
 
 TORCH_THREADS = 4  # per worker; more threads gain little, and more workers each hold a copy of the model
 THREAD_SETTINGS = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS")
@@ -38,17 +37,33 @@ class Machine:
         return cls(cores, memory / GIGABYTE, _gpus())
 
 
-def plan_workers(extractor: type[Extractor], batches: int, machine: Machine) -> list[dict[str, str]]:
+@dataclass(frozen=True)
+class Needs:
+    """What the workers of a flow need."""
+
+    uses_torch: bool
+    memory_gb: float
+    """Each."""
+    most: int
+    """More workers than this would have nothing to do."""
+    threads: int | None = None
+    """Given where results depend on it. Otherwise torch's workers share out the cores."""
+
+
+def plan_workers(needs: Needs, machine: Machine) -> list[dict[str, str]]:
     """The environment of each worker."""
     device = os.environ.get("AFFECTFLOW_DEVICE") or "cuda"
-    gpus = machine.gpus if extractor.uses_torch and device == "cuda" else ()
-    if extractor.uses_torch and device not in ("cuda", "cpu"):
+    gpus = machine.gpus if needs.uses_torch and device == "cuda" else ()
+    fixed = needs.threads and positive_setting("AFFECTFLOW_THREADS", min(needs.threads, machine.cores))
+    if needs.uses_torch and device not in ("cuda", "cpu"):
         wanted = 1  # The worker uses a device such as `cuda:1` as it is named.
+    elif fixed:
+        wanted = len(gpus) or machine.cores // fixed
     else:
-        wanted = len(gpus) or math.ceil(machine.cores / (TORCH_THREADS if extractor.uses_torch else 1))
-    fitting = max(1, min(wanted, int(machine.memory_gb // extractor.memory_gb)))
-    count = min(batches, int(positive_setting("AFFECTFLOW_WORKERS", fitting)))
-    threads = max(1, machine.cores // count) if extractor.uses_torch else 1
+        wanted = len(gpus) or math.ceil(machine.cores / (TORCH_THREADS if needs.uses_torch else 1))
+    fitting = max(1, min(wanted, int(machine.memory_gb // needs.memory_gb)))
+    count = min(needs.most, positive_setting("AFFECTFLOW_WORKERS", fitting))
+    threads = fixed or (max(1, machine.cores // count) if needs.uses_torch else 1)
     shared = dict.fromkeys(THREAD_SETTINGS, str(threads)) | QUIET_THREADS
     return [shared | ({"CUDA_VISIBLE_DEVICES": gpus[n % len(gpus)]} if gpus else {}) for n in range(count)]
 

@@ -1,6 +1,5 @@
 """One job over many clips: what the cache lacks is extracted, and nothing else."""
 
-import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -10,16 +9,11 @@ from uuid import uuid4
 
 from affectflow.files import atomic_path
 from affectflow.pipeline.execution.cache import RowCache
+from affectflow.pipeline.execution.chunks import Done, Extracting, clip_order, make_chunks
 from affectflow.pipeline.execution.console import progress, say
 from affectflow.pipeline.execution.job import Job
-from affectflow.pipeline.execution.resources import Machine, plan_workers
-from affectflow.pipeline.execution.work import Done, Work, main_media
 from affectflow.pipeline.workspace.own_files.ledger import Ledger, Places, Reading
 from affectflow.records import Clip, Column, Frames, Problem
-
-# A batch grows up to this many times to keep a long recording's segments with one worker.
-MOST_BATCHES_PER_FILE = 4
-LEAST_BATCH = 3  # clips; a smaller batch would not repay its Prefect task
 
 Watcher = Callable[[Mapping[int, Sequence[Problem]]], None]
 """Is told the problems of rows, by their position, as soon as they are known. It may raise."""
@@ -77,8 +71,8 @@ def extract_rows(
                 rows.failures.update(done.failures)
                 advance(settle([*done.failures, *(key for file in done.files for key in cache.add(file))]))
 
-            batches = make_batches(job, inputs)
-            run_hosted(Work(job, cache.folder, len(batches), places), batches, finished)
+            chunks = make_chunks(job, inputs)
+            run_hosted(Extracting.of(job, cache.folder, len(chunks), places), chunks, finished)
     say(f"{job.name}: {len(clips) - cached} extracted, {cached} from the cache")
     if rows.failures:
         reason = next(iter(rows.failures.values())).problems[0].reason
@@ -93,7 +87,7 @@ def _drop_outdated(cache: RowCache, places: Places, clips: Mapping[str, Clip]) -
     ledger = Ledger(cache.folder, places)
 
     def has_moved(reading: Reading) -> bool:
-        paths = (_place(clips[key])[0] for key in reading.keys if key in clips)
+        paths = (clip_order(clips[key])[0] for key in reading.keys if key in clips)
         return reading.of == "place" and any(places.name(Path(path)) != reading.name for path in paths)
 
     if changed := {each for each in ledger.readings() if ledger.now(each) != each.digest or has_moved(each)}:
@@ -114,28 +108,3 @@ def retry_mark(cache_root: Path, name: str) -> str:
 
 def _retry_file(cache_root: Path, name: str) -> Path:
     return cache_root / "retry" / name
-
-
-def make_batches(job: Job, clips: Mapping[str, Clip]) -> list[dict[str, Clip]]:
-    """In the order of files and times, or for text of length.
-
-    With several workers the last batches shrink, so that none waits long for another to finish.
-    """
-    workers = len(plan_workers(job.extractor, len(clips), Machine.here()))
-    batches: list[dict[str, Clip]] = []
-    last_file, size = "", 0
-    for number, key in enumerate(sorted(clips, key=lambda key: _place(clips[key]))):
-        file = _place(clips[key])[0]
-        most = size * (MOST_BATCHES_PER_FILE if file and file == last_file else 1)
-        if not batches or len(batches[-1]) >= most:
-            batches.append({})
-            share = math.ceil((len(clips) - number) / (2 * workers - 1))
-            size = min(job.extractor.batch_size, max(share, LEAST_BATCH), math.ceil(len(clips) / workers))
-        batches[-1][key] = clips[key]
-        last_file = file
-    return batches
-
-
-def _place(clip: Clip) -> tuple[str, float, int]:
-    media = main_media(clip)
-    return (media.path, media.start, 0) if media else ("", 0.0, sum(map(len, clip.words)))

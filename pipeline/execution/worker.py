@@ -1,4 +1,4 @@
-"""A worker process. It loads an extractor, then answers batches on its standard streams."""
+"""A worker process. It loads what its work needs, then answers units on its standard streams."""
 
 import gc
 import os
@@ -10,14 +10,13 @@ from threading import Thread
 from typing import IO, Any
 
 from affectflow.errors import AffectflowError
-from affectflow.pipeline.execution.extraction import Extraction
 from affectflow.pipeline.execution.processes import end_process_tree
 from affectflow.pipeline.execution.work import Work
 
 
 def main() -> None:
     replies = os.fdopen(os.dup(sys.stdout.fileno()), "wb")
-    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # What an extractor prints must not reach the replies.
+    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # What a model prints must not reach the replies.
     requests: SimpleQueue[Any] = SimpleQueue()
     Thread(target=_listen, args=(os.fdopen(os.dup(sys.stdin.fileno()), "rb"), requests), daemon=True).start()
     os.dup2(os.open(os.devnull, os.O_RDONLY), sys.stdin.fileno())
@@ -31,30 +30,30 @@ def main() -> None:
         while True:
             work = _serve(work, requests, reply)
             gc.unfreeze()
-            gc.collect()  # The last job's model, whose parts refer to each other.
+            gc.collect()  # The last flow's model, whose parts refer to each other.
     except AffectflowError as error:
         reply(AffectflowError(str(error)))
     except OSError as error:
         reply(
             AffectflowError(
-                f"{work.job.name} stopped: {error}\nThe finished clips are kept. Mend this and run again."
+                f"{work.name} stopped: {error}\nWhat has finished is kept. Mend this and run again."
             )
         )
     requests.get()
 
 
 def _serve(work: Work, requests: SimpleQueue[Any], reply: Callable[[Any], None]) -> Work:
-    """Until the next job comes."""
-    work.make_importable()
+    """Until the next flow's work comes."""
+    sys.path += [folder for folder in work.search_path if folder not in sys.path]
     os.chdir(work.places.home)
     gc.disable()  # Imports make many objects and little garbage.
-    extraction = Extraction(work)
+    answer = work.start()
     gc.freeze()  # So that the collections below skip the libraries and the model.
     gc.enable()
     reply(None)
     while not isinstance(request := requests.get(), Work):
-        reply(extraction.run(request))
-        gc.collect()  # For what outlived its clip, such as a decoder kept for the next segment.
+        reply(answer(request))
+        gc.collect()  # For what outlived its unit, such as a decoder kept for the next segment.
     return request
 
 

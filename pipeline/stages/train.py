@@ -1,62 +1,109 @@
-"""Fit one method on one corpus, for every seed and fold."""
+"""Fit and test one method on one corpus, for every seed and fold. Only what the fit cache lacks is made."""
 
-import json
-import shutil
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from affectflow.errors import AffectflowError
-from affectflow.files import file_digest, value_digest
-from affectflow.pipeline.workspace.paths import Workspace
-from affectflow.store.tables import write_nothing
-from affectflow.training.evaluation.results import GENERATED_LABELS_FILE, TRIALS_FILE, VALIDATION_FILE
+from affectflow.files import writing
+from affectflow.pipeline.execution.cluster import has_bfloat16
+from affectflow.pipeline.execution.console import say
+from affectflow.pipeline.execution.fits.plan import Plan
+from affectflow.pipeline.execution.fits.results import write_fits
+from affectflow.pipeline.execution.fits.schedule import Schedule
+from affectflow.pipeline.execution.fits.units import Fitting
+from affectflow.pipeline.execution.host import run_hosted
+from affectflow.pipeline.execution.resources import TORCH_THREADS, Needs
+from affectflow.pipeline.execution.work import Runner
+from affectflow.pipeline.workspace.fingerprints import own_ledger
+from affectflow.pipeline.workspace.meanwhile import changed_meanwhile
+from affectflow.pipeline.workspace.own_files.ledger import Places, Reading, stamp_of
+from affectflow.pipeline.workspace.paths import FITS, STREAMS, Workspace
+from affectflow.store.store import Store
+from affectflow.training.data.store_data import StoreData
+from affectflow.training.evaluation.cautions import data_cautions, prediction_cautions
+from affectflow.training.evaluation.results import Predictions
+from affectflow.training.evaluation.summary import CAUTION, write_metrics
+from affectflow.training.fitting.entry import MethodEntry, lineage, sample_options
+from affectflow.training.fitting.options import TrainOptions
+from affectflow.training.fitting.trainable import check_trainable
+
+MEMORY_GB, FINE_TUNING_MEMORY_GB = 1.5, 4.0  # of a worker
 
 
-def run(workspace: Workspace, corpus: str, method: str) -> Callable[[], None]:
-    """Gives what deletes the fits that were kept for resuming, to be called once the stage has succeeded."""
-    from affectflow.training.fitting.run import train
-
-    store = workspace.open_store(corpus)
+def run(workspace: Workspace, corpus: str, method: str) -> None:
+    store, params = workspace.open_store(corpus), workspace.params
     built = {modality: stream.extractor for modality, stream in store.info.streams.items()}
-    if built != workspace.params.used:
+    if built != params.used:
         raise AffectflowError(
             f"The store of {corpus} holds {', '.join(built.values())}, which is not what `streams` names. "
             "Set it back, or rebuild the store with `affectflow run`."
         )
-    entry, results = workspace.params.methods[method], workspace.results(corpus, method)
-    resume = resume_folder(workspace, corpus, method)
-    resume.mkdir(parents=True, exist_ok=True)
-    train(
-        store,
-        entry.kind,
-        entry.options,
-        workspace.params.train,
-        model_dir=workspace.models(corpus, method),
-        results_dir=results,
-        resume_dir=resume,
+    folders = workspace.models(corpus, method), workspace.results(corpus, method), workspace.state
+    readings = train(
+        store.layout.folder, lineage(params.methods, method), params.train, *folders, workspace.places
     )
-    for name in (GENERATED_LABELS_FILE, VALIDATION_FILE, TRIALS_FILE):
-        if not (results / name).exists():
-            write_nothing(results / name)  # DVC needs every stage's outputs.
-
-    def tidy_up() -> None:
-        # An experiment with other seeds may be at work in the same folder.
-        for model in workspace.models(corpus, method).iterdir():
-            shutil.rmtree(resume / model.name)
-        with suppress(OSError):
-            resume.rmdir()
-
-    return tidy_up
+    if ledger := own_ledger(workspace, f"methods/{method}"):
+        ledger.add(readings)
 
 
-def resume_folder(workspace: Workspace, corpus: str, method: str) -> Path:
-    """Finished seeds and folds are taken up again only if all that they came from is the same."""
-    params, layout = workspace.params, workspace.store(corpus)
-    files = [layout.aligned, layout.folds]
-    fingerprint = json.loads((workspace.fingerprints / "methods" / f"{method}.json").read_text())
-    fingerprint.pop("params", None)  # It includes the seeds.
-    if params.train.streams == "frames":
-        files += map(layout.features, params.used.values())
-    settings = [params.methods[method].model_dump(), params.train.model_dump(mode="json", exclude={"seeds"})]
-    return workspace.resume / value_digest([*settings, fingerprint, *map(file_digest, files)])
+def train(
+    folder: Path,
+    entries: Mapping[str, MethodEntry],
+    options: TrainOptions,
+    models: Path,
+    results: Path,
+    state: Path,
+    places: Places,
+    runner: Runner = run_hosted,
+) -> list[Reading]:
+    """`folder` is the store's, `entries` a lineage, and `state` holds the caches.
+
+    Gives the files that a user's class read for these fits.
+    """
+    folder, state = folder.absolute(), state.absolute()
+    stamps = {path: stamp_of(path)[:2] for path in folder.rglob("*.parquet")}
+    with unpacking(state) as unpacked:
+        data = StoreData(Store(folder, unpacked), options.streams)
+        check_trainable(data, list(entries.values())[-1].kind, sample_options(entries), options)
+        for caution in (cautions := data_cautions(data.coverage)):
+            say(f"{CAUTION} {caution}")
+        plan = Plan(
+            data, entries, options, options.precision == "auto" and has_bfloat16(), state / FITS, places
+        )
+        sample, most = plan.trainer(sample_options(entries)), plan.most * len(plan.folds)
+        work = Fitting(
+            name=plan.name,
+            kind=plan.entry.kind,
+            needs=Needs(True, FINE_TUNING_MEMORY_GB, most, TORCH_THREADS)
+            if sample.text_model
+            else Needs(True, MEMORY_GB, most, 1),
+            places=places,
+            store=folder,
+            unpacked=unpacked,
+            stamps=stamps,
+            code=plan.code(sample),
+            train=options,
+            bfloat16=plan.bfloat16,
+            cache=plan.cache,
+        )
+        Schedule(plan).complete(work, runner)
+    if any(cached.is_outdated() for cached in plan.met.values()):
+        raise changed_meanwhile(f"A file that '{plan.name}' reads")
+    write_fits(plan, models, results)
+    target = data.store.info.corpus.target
+    for caution in (own := prediction_cautions(Predictions(results, target), data.store)):
+        say(f"{CAUTION} {caution}")
+    with writing(results):
+        write_metrics(results, target, cautions, own)
+    return list({reading for cached in plan.met.values() for reading in cached.ledger.readings()})
+
+
+@contextmanager
+def unpacking(state: Path) -> Iterator[Path]:
+    """A folder for the store's streams, which every worker can reach and maps."""
+    with writing(state):
+        (state / STREAMS).mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(dir=state / STREAMS, ignore_cleanup_errors=True) as folder:
+        yield Path(folder)

@@ -43,11 +43,9 @@ def run_stage(workspace: Workspace, stage: str, arguments: Sequence[str]) -> Non
         _renew(workspace, name, before)
         if stage == "report":
             _require_no_edit(workspace)
-        tidy_up = run(workspace, *arguments)
+        run(workspace, *arguments)
     after = _taken_again(workspace, name, before)
     _renew(workspace, name, before | {key: after[key] for key in (KEPT, OWN_FILES) if key in after})
-    if tidy_up:
-        tidy_up()
 
 
 def _require_no_edit(workspace: Workspace) -> None:

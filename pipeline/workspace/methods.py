@@ -1,51 +1,82 @@
 """Checking the entries under `methods`, and what their stages depend on."""
 
 import json
+from pathlib import Path
 from typing import Any
 
-from affectflow.files import atomic_path, file_digest, value_digest
+from affectflow import training
+from affectflow.files import atomic_path, file_digest, file_stamp, value_digest
+from affectflow.identity import declared_versions
 from affectflow.options import parse_options
+from affectflow.pipeline.execution.fits.code import method_code
 from affectflow.pipeline.workspace.params import Params
 from affectflow.pipeline.workspace.paths import Workspace
-from affectflow.pipeline.workspace.sources import library_versions, source_digest
+from affectflow.pipeline.workspace.sources import library_versions
+from affectflow.pipeline.workspace.stage_versions import stage_version
 from affectflow.records import Target
+from affectflow.training.fitting.entry import lineage, sample_options
 from affectflow.training.methods.registry import METHODS
-
-TRAINING_LIBRARIES = ("torch", "transformers", "numpy")
 
 
 def resolved_options(params: Params, name: str, reader: str) -> dict[str, Any]:
-    """Every option of an entry on a corpus of this reader, as `check` prints them."""
-    entry = params.methods[name]
-    options = parse_options(METHODS.load(entry.kind).Options, entry.options, f"methods.{name}")
-    return options.for_corpus(reader).model_dump(mode="json")
+    """An entry on a corpus of this reader, with every option that no search decides."""
+    entry, entries = params.methods[name], lineage(params.methods, name)
+    options = parse_options(METHODS.load(entry.kind).Options, sample_options(entries), f"methods.{name}")
+    searched: set[str] = set()
+    for each in entries.values():
+        searched = (searched - each.options.keys()) | set(each.search or {})
+    ours = entry.model_dump(mode="json", exclude={"kind", *entry.options}, exclude_defaults=True)
+    return options.for_corpus(reader).model_dump(mode="json", exclude=searched) | ours
 
 
 def method_fingerprint(workspace: Workspace, name: str) -> dict[str, Any]:
     params = workspace.params
-    source = source_digest(
-        METHODS.target(params.methods[name].kind).partition(":")[0], "affectflow.pipeline.stages.train"
+    entries = [entry.model_dump(mode="json") for entry in lineage(params.methods, name).values()]
+    # Checking a method imports torch, which takes seconds, so a check is remembered while no file is touched.
+    installed = sorted(map(file_stamp, Path(training.__file__).parent.rglob("*.py")))
+    code = method_code(params.methods[name].kind, fine_tunes=False)
+    note = (
+        workspace.state
+        / "checked"
+        / value_digest([installed, code, list(params.used), entries, params.train.model_dump()])
     )
-    # Checking a method imports torch, which takes seconds, so a check that has passed is remembered.
-    checked = [source, list(params.used), params.methods[name].model_dump(), params.train.model_dump()]
-    note = workspace.state / "checked" / value_digest(checked)
     if not note.exists():
-        files = check_method(params, name)
+        found = check_method(params, name)
         with atomic_path(note) as path:
-            path.write_text(json.dumps(files))
-    return {
-        "source": source,
-        "files": [file_digest(workspace.home / file) for file in json.loads(note.read_text())],
-        **library_versions(TRAINING_LIBRARIES),
+            path.write_text(json.dumps(found))
+    found = json.loads(note.read_text())
+    return method_code(params.methods[name].kind, found["fine_tunes"]) | {
+        "release": stage_version("train"),
+        "versions": found["versions"],
+        **library_versions(["optuna"] * any(entry["search"] for entry in entries)),
+        "options": value_digest([found["options"], entries[:-1]]),
+        "files": [file_digest(workspace.home / file) for file in found["files"]],
     }
 
 
-def check_method(params: Params, name: str, target: Target | None = None) -> list[str]:
-    """Gives the outside files that the method reads."""
+def check_method(params: Params, name: str, target: Target | None = None) -> dict[str, Any]:
+    """Refuses what cannot work. Gives what only the class can say of the entry, as JSON values."""
+    from affectflow.training.evaluation import testing
     from affectflow.training.fitting.pairing import check_pairing
+    from affectflow.training.fitting.search import check_space
 
-    entry = params.methods[name]
-    method = METHODS.load(entry.kind)
-    options = parse_options(method.Options, entry.options, f"methods.{name}")
-    check_pairing(entry.kind, entry.options, params.train, list(params.used), target)
-    return [str(file) for file in method.files(options)]
+    entry, entries = params.methods[name], lineage(params.methods, name)
+    method, given = METHODS.load(entry.kind), sample_options(entries)
+    fixed = {key: value for key, value in given.items() if key not in (entry.search or {})}
+    if entry.search:
+        check_space(entry.search, method.Options, fixed, f"methods.{name}")
+    options = parse_options(method.Options, given, f"methods.{name}")
+    check_pairing(entry.kind, given, params.train, list(params.used), target)
+    listed = [
+        options.model_copy(update={key: value})
+        for each in entries.values()
+        for key, values in (each.search or {}).items()
+        if isinstance(values, list)
+        for value in values
+    ]
+    return {
+        "versions": [declared_versions(method), testing.VERSION],
+        "options": options.model_dump(mode="json"),
+        "fine_tunes": any(map(method.fine_tunes, [options, *listed])),
+        "files": sorted({str(file) for each in [options, *listed] for file in method.files(each)}),
+    }

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from affectflow.store.store import Store
 
 STATE = ".affectflow"
+FITS, STREAMS = "fits", "streams"  # in it, the fit cache and the streams of running train stages
 SCRATCH_PREFIX = "ablate-"  # of the folders in it where ablations run
 ABLATED = "AFFECTFLOW_ABLATED"  # the workspace behind an ablation; DVC sets DVC_ROOT to the scratch clone
 
@@ -90,10 +91,6 @@ class Workspace:
     @property
     def row_cache(self) -> Path:
         return self.state / "rows"
-
-    @property
-    def resume(self) -> Path:
-        return self.state / "resume"
 
     @property
     def fingerprints(self) -> Path:

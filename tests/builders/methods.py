@@ -4,9 +4,8 @@ import numpy as np
 import torch
 
 from affectflow.training.batch import Stream
-from affectflow.training.fitting.loop import make_lesson
-from affectflow.training.fitting.options import TrainOptions
-from affectflow.training.fitting.trainer import Trainer
+from affectflow.training.fitting.epoch import make_lesson
+from tests.builders.store import trainer_of
 
 _REPAIR = {"width": 8, "teacher_epochs": 1}
 SMALL = {
@@ -35,8 +34,8 @@ class Untrained:
     """A small model in evaluation mode, with its training rows."""
 
     def __init__(self, store, kind, settings=None, **options):
-        experiment = Trainer(store, kind, small(kind, **options), TrainOptions(**settings or {}))
-        self.model, self.train, self.valid = experiment.set_up(0, 0)
+        trainer = trainer_of(store, kind, small(kind, **options), **settings or {})
+        self.model, self.train, self.valid = trainer.set_up(0, 0)
         self.model.eval()
 
     def keep(self, *conditions):

@@ -1,8 +1,12 @@
 """Generated stores in which each modality holds its own noisy view of the label, and a tiny text model."""
 
 import math
+import shutil
+from collections import deque
 from dataclasses import dataclass, field, replace
 from itertools import product
+from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 
@@ -182,11 +186,44 @@ def write_glove(path, width=5):
     return path
 
 
-def train_into(folder, store, kind, options=None, **settings):
-    """Run the training stage with `models`, `results` and `resume` under `folder`. Gives the predictions."""
-    from affectflow.training.fitting.options import TrainOptions
-    from affectflow.training.fitting.run import train
+def run_here(work, units, finished):
+    """In place of a flow and its workers, so that a test can watch and patch what a fit does."""
+    from affectflow.pipeline.execution.work import UnitFailed
 
-    folders = {"model_dir": "models", "results_dir": "results", "resume_dir": "resume"}
-    train(store, kind, options or {}, TrainOptions(**settings), **{k: folder / v for k, v in folders.items()})
+    worker, waiting = SimpleNamespace(ask=work.start(), closed=False), deque(units)
+    while waiting:
+        try:
+            answer = work.perform(worker, waiting.popleft())
+        except UnitFailed as failure:
+            answer = failure
+        waiting += finished(answer) or ()
+
+
+def train_entries(folder, store, entries, runner=run_here, **train):
+    """Run the train stage for the last entry, with `models`, `results` and `state` under `folder`."""
+    from affectflow.pipeline.stages import train as stage
+    from affectflow.pipeline.workspace.own_files.ledger import Places
+    from affectflow.training.fitting.entry import MethodEntry, lineage
+    from affectflow.training.fitting.options import TrainOptions
+
+    parsed = {name: MethodEntry(**entry) for name, entry in entries.items()}
+    folders = [folder / name for name in ("models", "results", "state")]
+    for output in folders[:2]:
+        shutil.rmtree(output, ignore_errors=True)  # As DVC does.
+    own, places = lineage(parsed, list(parsed)[-1]), Places(Path.cwd(), Path.cwd())
+    stage.train(store.layout.folder, own, TrainOptions(**train), *folders, places, runner)
     return read_table(folder / "results" / "predictions.parquet")
+
+
+def train_into(folder, store, kind, options=None, **train):
+    """Gives the predictions."""
+    return train_entries(folder, store, {"mine": {"kind": kind, **(options or {})}}, **train)
+
+
+def trainer_of(store, kind, options=None, **train):
+    from affectflow.training.data.store_data import StoreData
+    from affectflow.training.fitting.options import TrainOptions
+    from affectflow.training.fitting.trainer import Trainer
+
+    parsed = TrainOptions(**train)
+    return Trainer(StoreData(store, parsed.streams), kind, options or {}, parsed)

@@ -1,33 +1,33 @@
 """What a reader of the results has to know to interpret them."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
+from affectflow.training.evaluation.testing import Conditions
 from affectflow.training.fitting.trainer import Trainer
+from affectflow.training.tasks.registry import task_of
 
 
-def result_notes(experiment: Trainer) -> dict[str, str]:
-    store, settings = experiment.store, experiment.settings
-    modalities = list(experiment.coverage.trained)
+def result_notes(
+    trainer: Trainer, conditions: Conditions, devices: Sequence[str], bfloat16: bool
+) -> dict[str, str]:
+    store, coverage, train = trainer.data.store, trainer.data.coverage, trainer.train
+    modalities = list(coverage.trained)
+    precision = "with the large layers in bfloat16, and scored in float32" if bfloat16 else "in float32"
     notes = {
         "models": "One model per seed and fold serves all conditions.",
-        "precision": f"Trained on {experiment.device.type} "
-        + (
-            "with the large layers in bfloat16, and tested in float32."
-            if experiment.reduced
-            else "in float32."
-        ),
-        **experiment.prepared.get("notes", {}),
+        "precision": f"Trained on {' and '.join(devices)} {precision}.",
+        **trainer.prepared.get("notes", {}),
     }
-    if settings.train_under:
+    if train.train_under:
         notes["train_under"] = (
-            f"Training and validation rows were damaged by {settings.train_under}, a teacher's too."
+            f"Training and validation rows were damaged by {train.train_under}, a teacher's too."
         )
-    if experiment.text_model:
-        layer = experiment.text_model.layer
-        notes["text"] = (
-            f"{experiment.text_model.model} was fine-tuned{f' up to layer {layer}' * (layer != -1)}."
-        )
-    elif "text" in modalities and experiment.method.fine_tunes(experiment.options):
+    if trainer.text_model:
+        layer = trainer.text_model.layer
+        notes["text"] = f"{trainer.text_model.model} was fine-tuned{f' up to layer {layer}' * (layer != -1)}."
+    elif "text" in modalities and trainer.method.fine_tunes(trainer.options):
         notes["text"] = (
             "The text stream comes from no model, so its stored vectors were used in place of a text model."
         )
@@ -36,22 +36,21 @@ def result_notes(experiment: Trainer) -> dict[str, str]:
             "The store has no text-free grid. Where its audio and vision are cut into words, "
             "conditions without text still show the number of words."
         )
-    if "P4" in settings.protocols and "text" in modalities:
+    if "P4" in train.protocols and "text" in modalities:
         notes["P4"] = (
             "Erased words became the unknown token before the text model."
-            if experiment.text_model
+            if trainer.text_model
             else "Stored-vector variant: erased words were zeroed after the text model, so their neighbours' "
             "vectors may still carry them."
         )
-    present = experiment.present(np.arange(len(store)))
-    if empty := int((~present.any(1)).sum()):
+    if empty := int((~np.any([coverage.present[modality] for modality in modalities], 0)).sum()):
         notes["empty_rows"] = (
-            f"{empty} of {len(store)} rows have no modality. They are left out of training and validation, "
-            "and as test rows get the training rows' median score or commonest class."
+            f"{empty} of {len(store)} rows have no modality. They are left out of fitting, "
+            f"and are scored with the training rows' {task_of(store.info.corpus.target).prior_words}."
         )
     same: dict[str, list[str]] = {}
-    for (protocol, rate), (_, scored) in experiment.repeats.items():
-        same.setdefault(protocol, []).append(f"{rate:g} is {scored:g}")
+    for condition, scored in conditions.repeats.items():
+        same.setdefault(condition.protocol, []).append(f"{condition.rate:g} is {scored.rate:g}")
     for protocol, pairs in same.items():
         notes[protocol] = f"Rates that are one condition on these rows are scored once: {', '.join(pairs)}."
     return notes

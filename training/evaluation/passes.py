@@ -1,6 +1,7 @@
 """A model's outputs under conditions. K is the number of outputs."""
 
 from collections.abc import Callable, Sequence
+from functools import cache
 
 import numpy as np
 import torch
@@ -8,14 +9,17 @@ from numpy.typing import NDArray
 
 from affectflow.device import full_float32
 from affectflow.errors import AffectflowError
-from affectflow.training.batch import Batch, Flags
-from affectflow.training.data.streams import Feed
-from affectflow.training.evaluation.protocols import Condition
+from affectflow.training.batch import Batch, Flags, Rows
+from affectflow.training.data.feed import Feed
+from affectflow.training.evaluation.protocols import Damage
 from affectflow.training.masks import Erasure, subset_numbers, subsets
 from affectflow.training.method import Method
 
 Outputs = NDArray[np.float32]
-DIVERGED_ABOVE = 1000.0  # mean size of the outputs, where labels are within ±3 and logits seldom pass 30
+
+
+class Diverged(AffectflowError):
+    """Training gave no usable model. In a search, this costs only that trial."""
 
 
 @torch.inference_mode()
@@ -37,7 +41,7 @@ def run_subsets(
         if not len(numbers):
             continue
         needed = keeps[numbers].max(0)
-        for places in feed.passes(np.arange(len(feed)), needed, model.steps_per_pass):
+        for places in _groups(model, feed, needed):
             whole = feed.batch(places, needed, erasure)
             for number in numbers:
                 if (shows := whole.present.cpu().numpy()[:, keeps[number]].any(1)).any():
@@ -45,29 +49,25 @@ def run_subsets(
                         results = (forward or model)(whole.only(keeps[number]))
                     outputs[number, places[shows]] = results.cpu().numpy()[shows]
     if not np.isfinite(outputs).all():
-        raise AffectflowError(
-            "The model's output is not finite. Lower its learning rate, or check the features."
-        )
+        raise Diverged("The model's output is not finite. Lower its learning rate, or check the features.")
     return outputs
 
 
-def run_conditions(model: Method, feed: Feed, conditions: Sequence[Condition]) -> list[Outputs]:
-    """[rows, K] for each condition.
+def _groups(model: Method, feed: Feed, keep: Flags) -> list[Rows]:
+    places = np.arange(len(feed))
+    return feed.passes(places, keep, model.steps_per_pass) if model.independent_rows else [places]
 
-    A row's output depends on no other row, so one pass per subset of modalities serves all of P1 to P3.
+
+def run_conditions(model: Method, feed: Feed, damages: Sequence[Damage]) -> list[Outputs]:
+    """[rows, K] for each.
+
+    Where a row's output depends on no other row, one pass per subset of modalities serves all of P1 to P3.
     """
     keeps = subsets(len(feed.source.modalities))
-    table = run_subsets(model, feed, keeps)
-    outputs = [
-        run_subsets(model, feed, keeps[-1:], condition.erasure)[0]
-        if condition.erasure and condition.rate
-        else table[subset_numbers(condition.keep), np.arange(len(feed))]
-        for condition in conditions
+    table = cache(lambda: run_subsets(model, feed, keeps))
+    return [
+        table()[subset_numbers(damage.keep), np.arange(len(feed))]
+        if model.independent_rows and not damage.erasure
+        else run_subsets(model, feed.limited(damage.keep), keeps[-1:], damage.erasure)[0]
+        for damage in damages
     ]
-    for condition, values in zip(conditions, outputs, strict=True):
-        if (size := np.abs(values).mean(dtype=float)) > DIVERGED_ABOVE:
-            raise AffectflowError(
-                f"Training diverged: under '{condition.name}' the model's outputs average {size:.2g} in "
-                "size, where about 1 is usual. Lower its learning rate, or check the features."
-            )
-    return outputs

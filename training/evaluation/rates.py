@@ -5,17 +5,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-Rated = tuple[str, float]
-"""A protocol and a rate."""
-
-
-def condition_name(protocol: str, rate: float) -> str:
-    return f"{protocol}@{rate:g}"
-
-
-def parse_condition(name: str) -> Rated:
-    protocol, _, rate = name.partition("@")
-    return protocol, float(rate)
+from affectflow.training.evaluation.conditions import Condition
 
 
 def damaged_count(available: NDArray[np.bool_], rate: float) -> int:
@@ -29,13 +19,16 @@ def slot_chance(available: NDArray[np.bool_], rate: float) -> float:
     return min(1.0, rate * count / (count - 1)) if (available.sum(1) > 1).any() else 0.0
 
 
-def repeats(conditions: Iterable[Rated], folds: Sequence[NDArray[np.bool_]]) -> dict[Rated, Rated]:
-    """Each condition that has the masks of an earlier one of its protocol in every fold, with that one."""
-    firsts: dict[tuple[str | float, ...], Rated] = {}
+def repeats(
+    conditions: Iterable[Condition], folds: Sequence[NDArray[np.bool_]]
+) -> dict[Condition, Condition]:
+    """Each that has the masks of an earlier one of its protocol in every fold, with that one."""
+    firsts: dict[tuple[str | float, ...], Condition] = {}
     found = {}
-    for protocol, rate in conditions:
+    for condition in conditions:
+        protocol, rate = condition.protocol, condition.rate or 0.0
         measure = slot_chance if protocol == "P3" else damaged_count
         damage = [rate] if protocol == "P4" else [measure(available, rate) for available in folds]
-        if (first := firsts.setdefault((protocol, *damage), (protocol, rate))) != (protocol, rate):
-            found[protocol, rate] = first
+        if (first := firsts.setdefault((protocol, *damage), condition)) != condition:
+            found[condition] = first
     return found

@@ -9,10 +9,11 @@ from typing import Any
 import torch
 from pydantic import BaseModel, ConfigDict
 from safetensors import SafetensorError
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file
+from safetensors.torch import save as to_bytes
 
 from affectflow.errors import AffectflowError
-from affectflow.files import writing
+from affectflow.files import atomic_path, writing
 from affectflow.options import parse_options
 from affectflow.store.recipe import Recipe
 from affectflow.training.fitting.options import TrainOptions
@@ -41,15 +42,20 @@ class Card(BaseModel):
     spec: Spec
 
 
-def save(folder: Path, card: Card, model: Method) -> None:
+def save_weights(path: Path, model: Method) -> None:
     # The copies part tensors that share memory, which safetensors refuses.
     weights = {name: value.to("cpu", copy=True).contiguous() for name, value in model.state_dict().items()}
-    with writing(folder, SafetensorError):
-        folder.mkdir(parents=True, exist_ok=True)
-        (folder / CARD_FILE).write_text(card.model_dump_json(indent=1), encoding="utf-8")
-        save_file(weights, folder / WEIGHTS_FILE)
-        # safetensors writes through a temporary file that only its owner may read, whatever the umask.
-        shutil.copymode(folder / CARD_FILE, folder / WEIGHTS_FILE)
+    with writing(path.parent), atomic_path(path) as partial:
+        # safetensors' own writer makes a file that only its owner may read, whatever the umask.
+        partial.write_bytes(to_bytes(weights))
+
+
+def save(folder: Path, card: Card, weights: Path) -> None:
+    with writing(folder):
+        with atomic_path(folder / WEIGHTS_FILE) as partial:
+            shutil.copyfile(weights, partial)
+        with atomic_path(folder / CARD_FILE) as partial:
+            partial.write_text(card.model_dump_json(indent=1), encoding="utf-8")
 
 
 def read_card(folder: Path) -> Card:
@@ -72,13 +78,15 @@ def load(folder: Path, card: Card, device: torch.device, allow: Collection[str] 
             f"The model in {folder} needs the class '{card.kind}', and importing it would run its code.\n"
             f"If you trust it: --allow {card.kind}"
         )
-    method = METHODS.load(card.kind)
+    return build(card.kind, card.options, card.spec, folder / WEIGHTS_FILE, device)
+
+
+def build(kind: str, options: dict[str, Any], spec: Spec, weights: Path, device: torch.device) -> Method:
+    method = METHODS.load(kind)
     # A card holds every option that existed when it was written. A newer one gets its usual value.
-    model = method(parse_options(method.Options, card.options, card.kind).for_corpus(""), card.spec)
+    model = method(parse_options(method.Options, options, kind).for_corpus(""), spec)
     try:
-        model.load_state_dict(load_file(folder / WEIGHTS_FILE))
+        model.load_state_dict(load_file(weights))
     except (OSError, SafetensorError, RuntimeError):
-        raise AffectflowError(
-            f"{folder / WEIGHTS_FILE} is absent, damaged, or does not fit the method '{card.kind}'."
-        ) from None
+        raise AffectflowError(f"{weights} is absent, damaged, or does not fit the method '{kind}'.") from None
     return model.to(device).eval()

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from pydantic import Field, field_validator
 
 from affectflow.options import Options
-from affectflow.training.evaluation.rates import Rated, parse_condition
+from affectflow.training.evaluation.conditions import Condition
 
 RatedProtocol = Literal["P2-single", "P2-multiple", "P3", "P4"]
 Share = Annotated[float, Field(ge=0, le=1)]
@@ -29,7 +29,7 @@ class TrainOptions(Options):
     """A condition such as `P2-multiple@0.3` that damages the training and validation rows for good.
     The test rows are scored under it too."""
     precision: Literal["auto", "float32"] = "auto"
-    """`auto` trains the large layers in bfloat16 where the hardware has it. Test rows always get float32."""
+    """`auto` trains the large layers in bfloat16 where the hardware has it. Every metric is in float32."""
 
     @field_validator("seeds", "rates")
     @classmethod
@@ -45,15 +45,18 @@ class TrainOptions(Options):
             raise ValueError(f"give P2-single, P2-multiple or P3 with a rate, as in 'P3@0.3', not '{name}'.")
         return name
 
-    def rated_conditions(self) -> list[Rated]:
-        """Every protocol and rate that is asked for, P1 aside: that of `train_under`, then rising rates."""
-        own = [parse_condition(self.train_under)] if self.train_under else []
-        return list(dict.fromkeys([*own, *self.listed_conditions()]))
+    @property
+    def own_condition(self) -> Condition | None:
+        return Condition.parse(self.train_under) if self.train_under else None
 
-    def listed_conditions(self) -> list[Rated]:
+    def rated_conditions(self) -> list[Condition]:
+        """Every protocol and rate that is asked for, P1 aside: that of `train_under`, then rising rates."""
+        return list(dict.fromkeys(filter(None, [self.own_condition, *self.listed_conditions()])))
+
+    def listed_conditions(self) -> list[Condition]:
         """Those of `protocols` and `rates`."""
         return [
-            (protocol, rate)
+            Condition.rated(protocol, rate)
             for protocol, highest in HIGHEST_TENTH.items()
             if protocol in self.protocols or protocol[:2] in self.protocols
             for rate in sorted(self.rates or [tenth / 10 for tenth in range(highest + 1)])

@@ -14,7 +14,7 @@ from affectflow.training.tasks.registry import task_of
 def check_pairing(
     kind: str,
     options: Mapping[str, Any],
-    settings: TrainOptions,
+    train: TrainOptions,
     modalities: Sequence[Modality],
     target: Target | None,
 ) -> None:
@@ -27,11 +27,11 @@ def check_pairing(
             f"The method '{kind}' needs at least {method.min_modalities} of text, audio and vision, "
             f"but the streams are: {streams}."
         )
-    if method.needs_aligned and settings.streams == "frames":
+    if method.needs_aligned and train.streams == "frames":
         raise AffectflowError(
             f"The method '{kind}' needs streams of equal length. Set train.streams to words."
         )
-    removes = any(name != "P4" for name, _ in settings.rated_conditions())
+    removes = any(each.protocol != "P4" for each in train.rated_conditions())
     if removes and len(modalities) == 1:
         raise AffectflowError(
             f"P2 and P3 remove whole modalities, but the only stream is {streams}. "

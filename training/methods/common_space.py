@@ -157,7 +157,9 @@ class GatedPooling(nn.Module):
 class CommonSpace(Method):
     """A subclass writes `forward`, and `student_losses` for the second phase."""
 
+    version = 1
     min_modalities = 2
+    search_on = "all"
     steps_per_pass = 8192
     tagged: ClassVar[bool]
     teacher: Teacher

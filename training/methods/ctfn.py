@@ -46,6 +46,8 @@ class Translator(nn.Module):
 
 
 class CTFN(Method):
+    version = 1
+
     class Options(MethodOptions):
         width: int = Field(128, gt=0, multiple_of=HEADS)
         layers: PositiveInt = 3
@@ -60,6 +62,7 @@ class CTFN(Method):
         dropout: Dropout = 0.3
 
     min_modalities = 2
+    search_on = "all"
     needs_aligned = True
     steps_per_pass = 16_384
 

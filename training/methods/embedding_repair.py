@@ -85,7 +85,9 @@ class Embeddings(nn.Module):
 class EmbeddingRepair(Method):
     """A subclass writes `forward` and `losses` for the second phase, and may use `self.teacher` there."""
 
+    version = 1
     min_modalities = 2
+    search_on = "all"
     first_phase_compares_rows: ClassVar[bool] = False
     teacher: Teacher
 

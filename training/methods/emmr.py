@@ -74,6 +74,8 @@ class Judges(nn.Module):
 
 
 class EMMR(CommonSpace):
+    version = 1
+
     class Options(CommonSpaceOptions):
         epochs: PositiveInt = 10
         blocks: PositiveInt = 5

@@ -22,6 +22,8 @@ from affectflow.training.spec import Spec
 
 
 class IFMMIN(EmbeddingRepair):
+    version = 1
+
     class Options(ImaginationOptions):
         epochs: PositiveInt = 40
         learning_rate: PositiveFloat = 2e-4

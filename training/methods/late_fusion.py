@@ -11,6 +11,8 @@ from affectflow.training.spec import Spec
 
 
 class LateFusion(Method):
+    version = 1
+
     class Options(SummaryOptions):
         pass
 

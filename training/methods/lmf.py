@@ -20,6 +20,8 @@ from affectflow.training.spec import Spec
 
 
 class LMF(Method):
+    version = 1
+
     class Options(SummaryOptions):
         rank: PositiveInt = 4
 

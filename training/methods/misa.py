@@ -33,6 +33,8 @@ def overlap(first: Tensor, second: Tensor) -> Tensor:
 
 
 class MISA(Method):
+    version = 1
+
     class Options(FineTuningOptions):
         text_learning_rate: PositiveFloat = 2e-5
         text_weight_decay: NonNegativeFloat = 0.0

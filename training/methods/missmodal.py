@@ -39,6 +39,8 @@ def distance_loss(first: Tensor, second: Tensor) -> Tensor:
 
 
 class MissModal(Method):
+    version = 1
+
     class Options(SelfMMEncoderOptions):
         criterion: Criterion = "loss"
         accumulation: PositiveInt = 1
@@ -51,6 +53,7 @@ class MissModal(Method):
         """Let only the incomplete views move towards the complete one."""
 
     min_modalities = 2
+    search_on = "all"
 
     def __init__(self, options: Options, spec: Spec) -> None:
         super().__init__(options, spec)

@@ -27,6 +27,8 @@ class ImaginationOptions(RepairOptions):
 
 
 class MMIN(EmbeddingRepair):
+    version = 1
+
     class Options(ImaginationOptions):
         forward_weight: NonNegativeFloat = by_corpus(4.0, msp_improv=2.0)
         cycle_weight: NonNegativeFloat = by_corpus(2.0, msp_improv=0.5)

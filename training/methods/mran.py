@@ -27,6 +27,8 @@ USUAL_ANCHOR_MODEL = "google-bert/bert-base-uncased"
 
 
 class MRAN(EmbeddingRepair):
+    version = 1
+
     class Options(RepairOptions):
         glove: str | None = None
         """A GloVe text file, from which the anchors are taken."""

@@ -30,6 +30,8 @@ def positions(steps: int, width: int, device: torch.device) -> Tensor:
 
 
 class MulT(Method):
+    version = 1
+
     class Options(MethodOptions):
         width: int = Field(40, gt=0, multiple_of=HEADS)
         layers: PositiveInt = 3

@@ -68,6 +68,8 @@ def proposed_label(truth: Tensor, unimodal: Tensor, fused: Tensor) -> Tensor:
 
 
 class SelfMM(Method):
+    version = 1
+
     class Options(SelfMMEncoderOptions):
         batch_size: PositiveInt = by_corpus(16, mosei=32)
         distance: Literal["plain", "squared"] = "plain"

@@ -22,6 +22,8 @@ def tag_error(tag: Tensor, vectors: Tensor) -> Tensor:
 
 
 class TATE(CommonSpace):
+    version = 1
+
     class Options(CommonSpaceOptions):
         tag_weight: NonNegativeFloat = 0.1
         tag_from: Literal["decoder", "encoder"] = "decoder"

@@ -31,6 +31,8 @@ def outer_product(summaries: Sequence[Tensor]) -> Tensor:
 
 
 class TFN(Method):
+    version = 1
+
     class Options(SummaryOptions):
         text_width: PositiveInt = 32
         audio_width: PositiveInt = 16

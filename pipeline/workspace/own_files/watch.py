@@ -73,6 +73,10 @@ class Watch:
         """Those of these files that count."""
         return self._taken.intersection(paths) - self._ignored - self._written
 
+    def unwritten(self, readings: Iterable[Reading]) -> list[Reading]:
+        written = set(map(self._places.name, self._written))
+        return [reading for reading in readings if reading.name not in written]
+
     def forget_written(self, ledger: Ledger) -> None:
         """A file that the class writes, such as a log or a cache of its own, may have been noted before."""
         if written := set(self._written) - self._forgotten:

@@ -8,7 +8,7 @@ import pytest
 
 from affectflow.errors import AffectflowError
 from affectflow.files import file_digest
-from affectflow.pipeline.execution.cache import RowCache, write_batch
+from affectflow.pipeline.execution.cache import RowCache, write_chunk
 from affectflow.pipeline.execution.job import Job
 from affectflow.pipeline.execution.rows import Extracted, extract_rows
 from affectflow.records import Clip, Column, Frames, Media
@@ -83,7 +83,7 @@ def test_clips_swapped_after_the_manifest_are_not_cached_under_each_other_s_hash
         ("open(__file__, 'a').write('\\nGAIN = 2')", "The code of the extractor 'level' changed"),
     ],
 )
-def test_a_clip_or_code_that_changes_during_a_batch_leaves_nothing_cached(run, tmp_path, meddling, message):
+def test_a_clip_or_code_that_changes_during_a_chunk_leaves_nothing_cached(run, tmp_path, meddling, message):
     source = tmp_path / "toy.py"
     source.write_text(source.read_text().replace("        name = ", f"        {meddling}\n        name = "))
     with pytest.raises(AffectflowError, match=message):
@@ -181,13 +181,13 @@ def test_files_count_in_a_base_class_beside_a_moved_clip_and_when_newly_added(tm
 
 
 def test_two_feature_files_keep_their_own_columns_in_one_cache(tmp_path):
-    def batch(key, width):
+    def chunk(key, width):
         columns = tuple(Column(f"{key}{number}") for number in range(width))
         frames = Frames(np.ones((1, width), np.float32), np.zeros(1), np.ones(1), np.ones(1, bool), ())
-        write_batch(tmp_path, columns, {key: frames, "absent": Frames.empty(()), f"old {key}": frames})
+        write_chunk(tmp_path, columns, {key: frames, "absent": Frames.empty(()), f"old {key}": frames})
 
-    batch("a", 2)
-    batch("b", 3)
+    chunk("a", 2)
+    chunk("b", 3)
     for _ in ("as written", "after pruning"):
         cache = RowCache(tmp_path)
         found = {key: [row.names for row in Extracted(cache, [key, "absent"], {})] for key in "ab"}

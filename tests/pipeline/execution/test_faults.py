@@ -10,8 +10,8 @@ from affectflow.errors import AffectflowError
 from affectflow.features.api import run_here
 from affectflow.features.extractor import Extractor
 from affectflow.features.registry import EXTRACTORS
+from affectflow.pipeline.execution.chunks import make_chunks
 from affectflow.pipeline.execution.job import Job
-from affectflow.pipeline.execution.rows import make_batches
 from affectflow.records import Clip, Media
 from tests.builders.toy import visits
 
@@ -42,7 +42,7 @@ def test_a_worker_loads_once_and_may_print(run, levels, tmp_path):
     assert len({line.split()[1] for line in (tmp_path / "visits").read_text().splitlines()}) == 1
 
 
-def test_a_lost_mount_stops_the_run_and_keeps_the_finished_batches(run, levels, tmp_path):
+def test_a_lost_mount_stops_the_run_and_keeps_the_finished_chunks(run, levels, tmp_path):
     (tmp_path / "faults/c04").write_text("mount")
     with pytest.raises(AffectflowError, match="Input/output error"):
         run()
@@ -136,20 +136,20 @@ def test_the_segments_of_one_recording_go_to_one_worker_in_order():
     clips = {
         f"{file}{start}": Clip(audio=Media(file, start)) for start in reversed(range(20)) for file in "ab"
     }
-    batches = make_batches(Job("x", "opensmile", {}, {}), clips)
-    assert [list(batch) for batch in batches] == [[f"{file}{start}" for start in range(20)] for file in "ab"]
+    chunks = make_chunks(Job("x", "opensmile", {}, {}), clips)
+    assert [list(chunk) for chunk in chunks] == [[f"{file}{start}" for start in range(20)] for file in "ab"]
 
 
 @given(st.integers(1, 400), st.integers(1, 8))
-def test_batches_hold_every_clip_once_and_keep_all_workers_busy_to_the_end(count, workers):
+def test_chunks_hold_every_clip_once_and_keep_all_workers_busy_to_the_end(count, workers):
     clips = {f"{number:03}": Clip(audio=Media(f"{number:03}")) for number in range(count)}
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("AFFECTFLOW_WORKERS", str(workers))
-        batches = make_batches(Job("x", "opensmile", {}, {}), clips)
-    assert [key for batch in batches for key in batch] == list(clips)
+        chunks = make_chunks(Job("x", "opensmile", {}, {}), clips)
+    assert [key for chunk in chunks for key in chunk] == list(clips)
     loads = [0] * workers
-    for batch in batches:
-        loads[loads.index(min(loads))] += len(batch)
+    for chunk in chunks:
+        loads[loads.index(min(loads))] += len(chunk)
     assert max(loads) <= count / workers + 3
 
 

@@ -183,9 +183,8 @@ def test_fits_outlive_an_edit_of_the_params_and_not_one_of_a_file_that_they_read
 
     def resumed_after(edit, undo):
         def run_and_edit(*arguments):
-            tidy_up = real(*arguments)
+            real(*arguments)
             edit()
-            return tidy_up
 
         sys.modules.pop("mine")
         with monkeypatch.context() as patch, pytest.raises(AffectflowError, match="changed while"):
@@ -194,11 +193,11 @@ def test_fits_outlive_an_edit_of_the_params_and_not_one_of_a_file_that_they_read
         undo()
         capsys.readouterr()
         run_stage(here(folder), "train", ["table", "mine"])
-        return "interrupted run" in "".join(capsys.readouterr())
+        return "mine: 0 trained" in "".join(capsys.readouterr())
 
-    assert resumed_after(lambda: set_params(folder, {"train.seeds": [0, 1]}), lambda: None)
+    assert resumed_after(lambda: set_params(folder, {"train.protocols": ["P4"]}), lambda: None)
     width = folder / "width.txt"
-    assert not resumed_after(lambda: width.write_text("9"), lambda: width.write_text("8"))
+    assert not resumed_after(lambda: width.write_text("9"), lambda: None)
 
 
 def test_a_removed_method_s_results_and_the_report_are_set_aside_whole(folder):

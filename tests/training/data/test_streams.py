@@ -69,7 +69,7 @@ def test_erased_steps_are_zero_and_keep_their_length(score_store):
 
 
 def test_a_text_model_gets_a_bounded_number_of_words_in_one_pass(score_store, monkeypatch):
-    monkeypatch.setattr(data, "WORDS_PER_PASS", 20)
+    monkeypatch.setattr("affectflow.training.data.feed.WORDS_PER_PASS", 20)
     parts = Untrained(score_store, "self_mm").train.feed.passes(np.arange(24), np.ones(3, bool), 10_000)
     words = np.array([len(row) for row in score_store.column("words")])
     assert np.concatenate(parts).tolist() == list(range(24))
@@ -121,7 +121,7 @@ def test_training_reads_a_mapped_stream_in_place(score_store, monkeypatch):
     monkeypatch.setattr(reader, "MAPPED_ABOVE_BYTES", 0)
     assert torch.equal(Untrained(score_store, "late_fusion").batch("avt", "av")["audio"].values, expected)
     stream = score_store.stream("audio")
-    table = data._Table(stream, CPU)
+    table = data.StepTable(stream, CPU)
     stream.values[0] = 7
     assert (table.read(np.zeros(1, int), np.zeros(1, int)) == 7).all()
 
@@ -130,4 +130,4 @@ def test_training_reads_a_mapped_stream_in_place(score_store, monkeypatch):
 def test_a_row_has_a_modality_if_any_of_its_steps_is_valid(flags):
     valid = np.array([flag for row in flags for flag in row], bool)
     ragged = reader.Ragged(np.zeros((len(valid), 1), np.float32), valid, np.cumsum([0, *map(len, flags)]))
-    assert data._Table(ragged, CPU).has_steps.tolist() == list(map(any, flags))
+    assert data.StepTable(ragged, CPU).has_steps.tolist() == list(map(any, flags))

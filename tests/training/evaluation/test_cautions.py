@@ -37,7 +37,7 @@ def relabelled(folder, labels, target=SCORE):
 def test_labels_that_cannot_be_learnt_are_refused_before_training(tmp_path, labels, target, message):
     with pytest.raises(AffectflowError, match=message):
         train_into(tmp_path, relabelled(tmp_path, labels, target), "late_fusion", QUICK)
-    assert not (tmp_path / "resume").exists()
+    assert not (tmp_path / "state/fits").exists()
 
 
 @pytest.mark.parametrize(

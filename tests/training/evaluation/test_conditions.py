@@ -11,7 +11,8 @@ from hypothesis.extra.numpy import arrays
 
 from affectflow.errors import AffectflowError
 from affectflow.records import MODALITIES
-from affectflow.training.evaluation.protocols import RandomProtocols
+from affectflow.training.evaluation.conditions import Condition
+from affectflow.training.evaluation.protocols import Protocols
 from affectflow.training.evaluation.summary import headline
 from affectflow.training.fitting import loop
 from affectflow.training.predict import predict
@@ -69,7 +70,7 @@ def test_sound_alone_is_one_condition_and_its_model_predicts(tmp_path):
 def test_what_needs_two_modalities_is_refused_where_the_rows_have_one(tmp_path, kind, settings, message):
     with pytest.raises(AffectflowError, match=f"(?s)have no text or vision.*{message}"):
         train_into(tmp_path, store_without(tmp_path, "text", "vision"), kind, **settings)
-    assert not (tmp_path / "resume").exists()
+    assert not (tmp_path / "state/fits").exists()
 
 
 def test_all_folds_are_scored_under_the_same_conditions(tmp_path):
@@ -105,8 +106,9 @@ def test_saturated_rates_of_p3_count_once(tmp_path, lacking, rates, scored):
 def test_a_rate_is_left_out_only_if_its_masks_are_another_s(available, protocol):
     from affectflow.training.evaluation.rates import repeats
 
-    protocols = RandomProtocols(0, list("abcdefghi"), MODALITIES, available)
-    masks = {(protocol, n / 10): protocols.condition(protocol, n / 10).keep.tobytes() for n in range(11)}
+    protocols = Protocols(0, list("abcdefghi"), MODALITIES, available)
+    conditions = [Condition.rated(protocol, n / 10) for n in range(11)]
+    masks = {condition: protocols.damage(condition).keep.tobytes() for condition in conditions}
     same = repeats(masks, [available])
     assert all(masks[rate] == masks[first] for rate, first in same.items())
     if protocol != "P3":  # P3's distinct chances may happen to hit the same slots.

@@ -5,12 +5,10 @@ import pytest
 import torch
 
 from affectflow.training.batch import Stream
-from affectflow.training.data.streams import tame
+from affectflow.training.data.normalisers import tame
 from affectflow.training.evaluation.bootstrap import Bootstrap
-from affectflow.training.fitting.options import TrainOptions
-from affectflow.training.fitting.trainer import Trainer
 from affectflow.training.methods.common_space import Encoded
-from tests.builders.store import make_rows, train_into, write_store
+from tests.builders.store import make_rows, train_into, trainer_of, write_store
 
 
 def test_normalised_values_are_linear_near_the_mean_and_logarithmic_far_out():
@@ -30,17 +28,14 @@ def test_a_column_that_barely_moves_in_training_does_not_decide_a_test_row(tmp_p
 
 def test_rows_that_are_damaged_for_good_are_not_damaged_again(score_store):
     for train_under, rate in [(None, 0.5), ("P2-multiple@0.1", 0)]:
-        assert (
-            Trainer(score_store, "tate", {}, TrainOptions(train_under=train_under)).options.missing_rate
-            == rate
-        )
+        assert trainer_of(score_store, "tate", train_under=train_under).options.missing_rate == rate
 
 
 def test_published_features_of_mosei_get_mosei_s_defaults(tmp_path):
     store = write_store(tmp_path, make_rows(), reader="mmsa_pickle")
     corpus = store.info.corpus.model_copy(update={"known_as": "mosei"})
     store.info = store.info.model_copy(update={"corpus": corpus})
-    assert Trainer(store, "self_mm", {}, TrainOptions()).options.vision_learning_rate == 1e-4
+    assert trainer_of(store, "self_mm").options.vision_learning_rate == 1e-4
 
 
 def test_grid_steps_are_compared_with_the_mean_of_a_teacher_s_words():

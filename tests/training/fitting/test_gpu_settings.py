@@ -1,6 +1,5 @@
 """What torch is told for a GPU. None is needed: the settings exist in every build."""
 
-from contextlib import nullcontext
 from types import SimpleNamespace
 
 import numpy as np
@@ -8,9 +7,10 @@ import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from affectflow.training.data.normalisers import fit_normalisers
 from affectflow.training.data.streams import Streams
 from affectflow.training.evaluation.passes import run_subsets
-from affectflow.training.fitting import run
+from affectflow.training.fitting.trainer import repeatable
 from affectflow.training.method import Method
 from tests.builders.methods import SMALL, Untrained
 
@@ -26,10 +26,9 @@ def uses_tf32():
 
 @pytest.mark.parametrize("deterministic", [True, False])
 def test_training_on_a_gpu_is_strictly_deterministic_and_has_no_tf32(monkeypatch, deterministic):
-    monkeypatch.setattr(torch.random, "fork_rng", nullcontext)
     monkeypatch.setenv("CUBLAS_WORKSPACE_CONFIG", ":16:8")
     method = Method if deterministic else SimpleNamespace(deterministic=False)
-    with run._repeatable(SimpleNamespace(device=CUDA, method=method)):
+    with repeatable(method, CUDA):
         assert torch.are_deterministic_algorithms_enabled() == deterministic
         assert not torch.is_deterministic_algorithms_warn_only_enabled()
         assert not uses_tf32()
@@ -82,7 +81,7 @@ def test_normalisers_join_a_table_on_the_gpu_with_one_that_did_not_fit(score_sto
     source, rows = Streams(score_store, "words", None, torch.device("cpu")), score_store.rows("train")
     keep = np.ones((len(rows), 3), bool)
     keep[::2, 0] = False
-    expected = source.fit_normalisers(rows, keep)
+    expected = fit_normalisers(source, rows, keep)
     table = source._without_text["audio"]
     table._values = table._values.as_subclass(Elsewhere)
-    assert source.fit_normalisers(rows, keep) == expected
+    assert fit_normalisers(source, rows, keep) == expected

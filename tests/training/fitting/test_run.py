@@ -14,8 +14,7 @@ from affectflow.options import parse_options
 from affectflow.records import MODALITIES, Target
 from affectflow.store.parquet import ParquetFile
 from affectflow.store.tables import read_table
-from affectflow.training.fitting import loop
-from affectflow.training.fitting import trainer as experiment
+from affectflow.training.fitting import epoch
 from affectflow.training.fitting.options import TrainOptions
 from affectflow.training.fitting.pairing import check_pairing
 from affectflow.training.methods.late_fusion import LateFusion
@@ -38,9 +37,10 @@ def spy(monkeypatch, owner, name):
     return calls
 
 
-def test_the_settings_and_the_registry_import_without_torch():
-    code = "import sys; from affectflow.training import registry, settings; print('torch' in sys.modules)"
-    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"
+def test_params_and_units_of_work_import_without_torch():
+    code = "import sys, affectflow.pipeline.workspace.methods, affectflow.pipeline.execution.fits.units;"
+    code += "print({'torch', 'optuna'} & sys.modules.keys())"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
 
 
 def test_all_protocols_are_scored_and_agree_with_the_fixed_conditions(score_store, tmp_path):
@@ -67,7 +67,7 @@ def test_the_text_model_runs_once_for_all_fixed_conditions_and_learns(
 ):
     passes = spy(monkeypatch, TextModel, "_packed")
     train_into(tmp_path, score_store, "missmodal", QUICK)
-    assert len(passes) == 2 + 2 + 1  # a step and a validation in each epoch, and the test
+    assert len(passes) == 2 + 2 + 2  # a step and a validation in each epoch, and scoring both parts
     tuned = load_file(tmp_path / "models/seed0-fold0/model.safetensors")
     name = "encoder.layer.0.output.dense.weight"
     assert not torch.equal(
@@ -106,33 +106,6 @@ def test_the_learning_rate_falls_over_the_second_half(score_store, tmp_path, mon
     )
     train_into(tmp_path, score_store, "mmin", small("mmin", epochs=6, learning_rate=0.004))
     assert rates == pytest.approx([0.004, 0.004, 0.004, 0.004, 0.003, 0.002, 0.001])
-
-
-def test_an_interrupted_run_resumes_and_gives_the_same_results(tmp_path, monkeypatch):
-    rows = make_rows()
-    swap = {"train": "train", "valid": "test", "test": "valid"}
-    folds = [{row.id: row.split for row in rows}, {row.id: swap[row.split] for row in rows}]
-    store = write_store(tmp_path / "store", rows, folds=folds)
-    expected = train_into(tmp_path / "whole", store, "late_fusion", QUICK, seeds=[3, 4])
-    by_fit = expected[expected.condition == "avt"].groupby(["seed", "fold"]).prediction.sum()
-    assert by_fit.nunique() == 4
-
-    tested = experiment.Trainer._test
-
-    def interrupt_the_last(self, model, seed, fold):
-        if (seed, fold) == (4, 1):
-            raise KeyboardInterrupt
-        return tested(self, model, seed, fold)
-
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(experiment.Trainer, "_test", interrupt_the_last)
-        train_into(tmp_path, store, "late_fusion", QUICK, seeds=[3, 4])
-    fits = spy(monkeypatch, experiment, "fit")
-    pd.testing.assert_frame_equal(
-        train_into(tmp_path, store, "late_fusion", QUICK, seeds=[3, 4]), expected, check_exact=True
-    )
-    assert len(fits) == 1
-    assert len(list((tmp_path / "models").iterdir())) == 4
 
 
 @pytest.mark.parametrize(
@@ -190,7 +163,7 @@ def test_a_misspelt_device_is_refused(score_store, tmp_path, monkeypatch):
 
 
 def test_modality_dropout_and_fixed_damage_reach_the_training_rows(score_store, tmp_path, monkeypatch):
-    lessons = spy(monkeypatch, loop, "make_lesson")
+    lessons = spy(monkeypatch, epoch, "make_lesson")
     train_into(tmp_path / "dropout", score_store, "late_fusion", {**QUICK, "modality_dropout": 1.0})
     first, second = (shown[np.argsort(places)] for _, places, _, shown, *_ in lessons)
     assert (first.sum(1) == 1).all()

@@ -18,7 +18,8 @@ def test_a_checkpoint_follows_the_umask(score_store, tmp_path, umask, mode):
         train_into(tmp_path, score_store, "late_fusion", QUICK)
     finally:
         os.umask(before)
-    assert [stat.S_IMODE(path.stat().st_mode) for path in tmp_path.glob("*/seed*/**/model.*")] == [mode] * 4
+    files = [*tmp_path.glob("models/*/model.*"), *tmp_path.glob("state/fits/*/model.*")]
+    assert [stat.S_IMODE(path.stat().st_mode) for path in files] == [mode] * 3
 
 
 def test_no_room_for_the_weights_or_any_later_file_is_said_plainly(score_store, tmp_path):
@@ -37,9 +38,10 @@ def test_no_room_for_the_weights_or_any_later_file_is_said_plainly(score_store, 
     def train():
         return train_into(tmp_path, score_store, "late_fusion", QUICK)
 
-    assert str(tmp_path / "resume") in refusal(20_000, train)
-    assert not (tmp_path / "resume/seed0-fold0").exists()
+    assert str(tmp_path / "state/fits") in refusal(20_000, train)
+    assert not list(tmp_path.glob("state/fits/*/fit.json"))
     train()
     assert str(tmp_path / "models") in refusal(20_000, train)
+    train()
     runs = [Result("own", "mine", score_store.layout.folder, tmp_path / "results")]
     assert str(tmp_path / "report") in refusal(20_000, lambda: write_report(runs, tmp_path / "report"))

@@ -1,0 +1,1 @@
+"""Fits as cached units of work."""

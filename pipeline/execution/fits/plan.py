@@ -1,0 +1,164 @@
+"""Which fits an entry under `methods` needs, by their keys, and which of them the cache lacks."""
+
+from collections.abc import Generator, Mapping
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar
+
+from affectflow.errors import AffectflowError
+from affectflow.files import value_digest
+from affectflow.pipeline.execution.fits.cache import CachedFit, read_tested
+from affectflow.pipeline.execution.fits.code import method_code
+from affectflow.pipeline.execution.fits.units import Fit, ToTest, ToTrain, Unit
+from affectflow.pipeline.workspace.own_files.ledger import Places
+from affectflow.records import Split
+from affectflow.training.data.store_data import StoreData
+from affectflow.training.evaluation import testing
+from affectflow.training.evaluation.conditions import Condition
+from affectflow.training.fitting.entry import MethodEntry, first_values
+from affectflow.training.fitting.options import TrainOptions
+from affectflow.training.fitting.search import Referee, Search
+from affectflow.training.fitting.trainer import Trainer
+
+SCORED: tuple[Split, ...] = ("valid", "test")
+
+T = TypeVar("T")
+Steps = Generator[list[Unit], None, T]
+"""Yields units that can run at once, and goes on when they are all in the cache."""
+
+
+@dataclass
+class FoldPlan:
+    """Filled in as the fold's steps go on."""
+
+    to_come: int
+    chosen: dict[str, Any] = field(default_factory=dict)
+    search: Search | None = None
+    """The entry's own."""
+    fits: dict[CachedFit, dict[Split, dict[Condition, Path]]] = field(default_factory=dict)
+    """One for each seed, with the files of its outputs."""
+
+
+class Plan:
+    def __init__(
+        self,
+        data: StoreData,
+        entries: Mapping[str, MethodEntry],
+        train: TrainOptions,
+        bfloat16: bool,
+        cache_root: Path,
+        places: Places,
+    ) -> None:
+        """`entries` is the entry's `lineage`."""
+        self.data, self.train, self.bfloat16, self.cache, self.places = (
+            data,
+            train,
+            bfloat16,
+            cache_root,
+            places,
+        )
+        self.entries, (self.name, self.entry) = entries, list(entries.items())[-1]
+        self.conditions = testing.Conditions(data.coverage, train)
+        self.most = len(train.seeds) + sum(entry.trials for entry in entries.values() if entry.search)
+        """Fits of one fold."""
+        self.folds = [FoldPlan(self.most) for _ in data.store.folds]
+        self.met: dict[str, CachedFit] = {}
+        """Every fit and trial so far."""
+        self.used: set[Path] = set()
+        """Their files that are needed."""
+        self._trainers: dict[str, Trainer] = {}
+        self._code = cache(lambda fine_tunes: method_code(self.entry.kind, fine_tunes))
+
+    def trainer(self, options: Mapping[str, Any]) -> Trainer:
+        if (key := repr(sorted(options.items()))) not in self._trainers:
+            self._trainers[key] = Trainer(self.data, self.entry.kind, options, self.train)
+        return self._trainers[key]
+
+    def code(self, trainer: Trainer) -> dict[str, Any]:
+        return self._code(trainer.text_model is not None)
+
+    def unmet(self) -> int:
+        """At most so many fits wait for a search to go on."""
+        return sum(plan.to_come for plan in self.folds)
+
+    def steps(self, fold: int) -> Steps[None]:
+        """The searches, then a fit for each seed, and only then anything that meets a test row."""
+        options: dict[str, Any] = {}
+        plan = self.folds[fold]
+        for name, entry in self.entries.items():
+            options |= entry.options
+            plan.search = None
+            plan.chosen = {key: value for key, value in plan.chosen.items() if key not in entry.options}
+            if entry.search:
+                plan.search = yield from self._search(name, entry, options, fold)
+                plan.chosen |= plan.search.values[plan.search.best]
+                options |= plan.chosen
+        fits = [
+            self._fit(f"{self.name} seed{seed}-fold{fold}", options, seed, fold) for seed in self.train.seeds
+        ]
+        self.used.update(path for each in fits for path in (each.weights, each.record, each.snapshot(None)))
+        plan.to_come = 0
+        digests = {each: each.weights_digest() for each in fits}
+        plan.fits = {each: self._outputs(each, digest) if digest else {} for each, digest in digests.items()}
+        yield [ToTrain(each.fit) for each in fits if not digests[each]]
+        tests: list[Unit] = []
+        for each in fits:
+            plan.fits[each] = files = plan.fits[each] or self._outputs(each, each.weights_digest())
+            lacking = {
+                split: wanted
+                for split in SCORED
+                if (wanted := {c: path for c, path in files[split].items() if not read_tested(path)})
+            }
+            tests += [ToTest(each.fit, lacking)] * bool(lacking)
+        yield tests
+
+    def _search(self, name: str, entry: MethodEntry, fixed: Mapping[str, Any], fold: int) -> Steps[Search]:
+        space = entry.search or {}
+        first = self.trainer({**fixed, **first_values({k: v for k, v in space.items() if k != "criterion"})})
+        drops = first.options.modality_dropout or "modality_dropout" in space
+        on = entry.search_on or ("all" if drops else first.method.search_on)
+        search = Search(entry, first.method.Options, fixed, Referee(first.options.criterion, on))
+        for numbers, referee in search.rounds():
+            trials = [
+                self._fit(
+                    f"{name} fold{fold}-trial{n}", {**fixed, **search.values[n]}, entry.search_seed, fold
+                )
+                for n in numbers
+            ]
+            self.used.update(
+                path for each in trials for path in (each.trial(referee), each.snapshot(referee))
+            )
+            lacking = {each.fit.key: each.fit for each in trials if not each.outcome(referee)}
+            yield [ToTrain(fit, referee) for fit in lacking.values()]
+            for each in trials:
+                if not (outcome := each.outcome(referee)):
+                    raise AffectflowError(f"{each.fit.name} was removed from the cache meanwhile. Run again.")
+                search.tell(outcome)
+        if search.outcomes[search.best].state != "finished":
+            raise AffectflowError(
+                f"Every trial of '{name}' diverged in fold {fold}. Lower the learning rate, or its range."
+            )
+        return search
+
+    def _fit(self, name: str, options: Mapping[str, Any], seed: int, fold: int) -> CachedFit:
+        trainer = self.trainer(options)
+        key = value_digest([trainer.identity(fold), seed, self.bfloat16, self.code(trainer)])
+        fit = Fit(key, name, seed, fold, trainer.options.model_dump(mode="json"), trainer.prepared)
+        cached = CachedFit(self.cache, fit, self.places)
+        if key not in self.met and cached.is_outdated():
+            cached.clear()
+        self.met[key] = cached
+        self.folds[fold].to_come -= 1
+        self.used.add(cached.options)
+        return cached
+
+    def _outputs(self, cached: CachedFit, weights: str | None) -> dict[Split, dict[Condition, Path]]:
+        data, fit = self.data, cached.fit
+        files = {}
+        for split in SCORED:
+            rows = data.digest(data.store.rows(split, fit.fold), self.trainer(fit.options).text_model)
+            key = [weights, rows, data.coverage.tested, testing.VERSION]
+            files[split] = {each: cached.outputs([key, each.name]) for each in self.conditions.scored}
+            self.used.update(files[split].values())
+        return files

@@ -1,0 +1,97 @@
+"""Some rows of a store as normalised batches. Only a batch is ever padded."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import torch
+
+from affectflow.records import Modality
+from affectflow.training.batch import Batch, Flags, Rows, Stream
+from affectflow.training.data.lengths import within_budget
+from affectflow.training.data.normalisers import tame
+from affectflow.training.data.streams import Streams
+from affectflow.training.masks import Erasure
+from affectflow.training.spec import Normaliser
+
+WORDS_PER_PASS = 4096  # through a text model, which takes far more memory per step than any other layer
+
+
+class Feed:
+    """Some rows, normalised for one model. Its methods take `places`: positions in `rows`."""
+
+    def __init__(
+        self,
+        source: Streams,
+        rows: Rows,
+        normalisers: Mapping[Modality, Normaliser],
+        allowed: Flags | None = None,
+    ) -> None:
+        """`allowed` [rows, M] is false for what the rows are to lack although the store has it."""
+        self.source, self.rows, self._normalisers = source, rows, normalisers
+        known = np.tile([modality in normalisers for modality in source.modalities], (len(rows), 1))
+        self._allowed = known if allowed is None else known & allowed
+        self._scalings = {
+            source.modalities.index(modality): torch.tensor(
+                [normaliser.mean, normaliser.scale], device=source.device
+            )
+            for modality, normaliser in normalisers.items()
+        }
+        self.available: Flags = source.lengths(rows, self._allowed) > 0
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def limited(self, allowed: Flags) -> "Feed":
+        """The same rows with no more than `allowed` [rows, M]."""
+        return Feed(self.source, self.rows, self._normalisers, self._allowed & allowed)
+
+    def passes(self, places: Rows, keep: Flags, budget: int) -> list[Rows]:
+        """`places` in parts that fit in memory. `keep` is [M] or [places, M]; `budget` is padded steps."""
+        source = self.source
+        lengths = source.lengths(self.rows[places], self._allowed[places] & keep)
+        parts = []
+        for part in within_budget(lengths.sum(1), budget):
+            words = lengths[part, source.modalities.index("text")] if source.tokens else np.zeros_like(part)
+            parts += np.split(places[part], np.flatnonzero(np.diff(words.cumsum() // WORDS_PER_PASS)) + 1)
+        return parts
+
+    def erased_share(self, erasure: Erasure) -> float:
+        """Of all valid steps."""
+        erased = total = 0
+        for number, table, places in self.source.tables(self.rows, self._allowed):
+            owners, steps = table.steps(self.rows[places])
+            erased += int(erasure.erases(places[owners], number, steps).sum())
+            total += len(steps)
+        return erased / max(total, 1)
+
+    def batch(self, places: Rows, keep: Flags, erasure: Erasure | None = None) -> Batch:
+        """`keep` is [M] or [places, M]. `erasure` covers all rows of the feed."""
+        source, rows, keep = self.source, self.rows[places], self._allowed[places] & keep
+        longest = source.lengths(rows, keep).max(0).clip(min=1)
+        masks = [np.zeros((len(rows), steps), bool) for steps in longest]
+        values = [
+            torch.zeros(mask.size, width, device=source.device)
+            for mask, width in zip(masks, source.widths.values(), strict=True)
+        ]
+        tokens = None
+        for number, table, served in source.tables(rows, keep):
+            owners, steps = table.steps(rows[served])
+            owners = served[owners]
+            masks[number][owners, steps] = True
+            if erasure is not None:
+                spared = ~erasure.erases(places[owners], number, steps)
+                owners, steps = owners[spared], steps[spared]
+            if source.tokens and source.modalities[number] == "text":
+                erased = masks[number].copy()
+                erased[owners, steps] = False
+                tokens = source.tokens.tokens(rows[served], erased[served])
+                continue
+            mean, scale = self._scalings[number]
+            read = tame(table.read(rows[owners], steps).to(source.device).sub_(mean).div_(scale))
+            targets = torch.as_tensor(owners * longest[number] + steps, device=source.device)
+            values[number].index_copy_(0, targets, read)
+        streams = {
+            modality: Stream(flat.unflatten(0, mask.shape), torch.as_tensor(mask, device=source.device))
+            for modality, flat, mask in zip(source.modalities, values, masks, strict=True)
+        }
+        return Batch(streams, tokens)

@@ -1,0 +1,86 @@
+"""One pass over the training rows: what each row shows, the named losses, and the optimisers' steps."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from affectflow.training.batch import Flags, Lesson, Rows
+from affectflow.training.data.feed import Feed
+from affectflow.training.fitting.optimisers import set_rate
+from affectflow.training.masks import Erasure, drop_slots
+from affectflow.training.method import Method, Phase
+
+
+@dataclass(frozen=True)
+class Part:
+    """The training or validation rows of a fold. The loop is never given the test rows."""
+
+    feed: Feed
+    labels: Tensor
+
+
+def run_epoch(
+    model: Method,
+    phase: Phase,
+    epoch: int,
+    optimisers: Sequence[torch.optim.Adam],
+    train: Part,
+    generator: np.random.Generator,
+    advance: Callable[[float], None],
+) -> dict[str, float]:
+    """Gives the mean of each named loss. `advance` is told the share of the epoch that is done."""
+    model.train()
+    available, erasure = train.feed.available, None
+    if not phase.trains_teacher:
+        draws = generator.random((*available.shape, 2))
+        available = drop_slots(available, model.options.modality_dropout, draws)
+        erasure = Erasure.random(available.shape, generator) if model.options.step_erasure else None
+    shown = phase.sampler(available, generator)
+    totals: dict[str, Any] = defaultdict(float)
+    groups = _cut(generator.permutation(len(train.feed)), phase.batch_size * phase.accumulation)
+    for optimiser in optimisers:
+        set_rate(optimiser, phase, epoch)
+    for done, group in enumerate(groups, 1):
+        batches = parts = _cut(group, phase.batch_size)
+        if model.independent_rows and not phase.compares_rows:
+            # A sum over rows has the same gradient however they are grouped, and fewer passes are faster.
+            parts = train.feed.passes(group, available[group], model.steps_per_pass)
+        for update, optimiser in zip(phase.updates, optimisers, strict=True):
+            for places in parts:
+                lesson = make_lesson(train, places, available[places], shown[places], epoch, erasure)
+                terms = update.losses(lesson)
+                loss = torch.stack(list(terms.values())).sum()
+                (loss * (len(batches) * len(places) / len(group))).backward()
+                for name, value in {**terms, **lesson.logged, "train_loss": loss}.items():
+                    totals[name] += value.detach() * len(places)
+            if update.clip:
+                for parameters in optimiser.param_groups:
+                    torch.nn.utils.clip_grad_norm_(parameters["params"], update.clip, foreach=True)
+            optimiser.step()
+            model.zero_grad()
+        advance(done / len(groups))
+    return {name: float(total) / len(train.feed) for name, total in totals.items()}
+
+
+def _cut(places: Rows, size: int) -> list[Rows]:
+    return np.split(places, range(size, len(places), size))
+
+
+def make_lesson(
+    part: Part, places: Rows, available: Flags, shown: Flags, epoch: int, erasure: Erasure | None = None
+) -> Lesson:
+    feed, device = part.feed, part.feed.source.device
+    rows = torch.as_tensor(places, device=device)
+    return Lesson(
+        feed.batch(places, shown, erasure),
+        part.labels[rows],
+        rows,
+        torch.as_tensor(available, device=device),
+        lambda keep: feed.batch(places, keep.cpu().numpy() & available, erasure),
+        epoch,
+    )
