@@ -5,6 +5,7 @@ import pytest
 from hypothesis import settings
 
 from affectflow.pipeline.execution.server import connected
+from tests.builders.store import CLASSES, make_rows, write_store, write_text_model
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
@@ -41,3 +42,19 @@ def prefect_server(own_settings):
         patch.setenv("PREFECT_API_URL", url)
         patch.setenv("PREFECT_API_AUTH_STRING", PREFECT_API_AUTH_STRING.value())
         yield url
+
+
+@pytest.fixture(scope="session")
+def text_model(tmp_path_factory):
+    return write_text_model(tmp_path_factory.mktemp("tiny-bert"))
+
+
+@pytest.fixture(scope="session")
+def score_store(tmp_path_factory, text_model):
+    return write_store(tmp_path_factory.mktemp("scores"), make_rows(), text_model=text_model)
+
+
+@pytest.fixture(scope="session")
+def class_store(tmp_path_factory, text_model):
+    rows = make_rows(target=CLASSES)
+    return write_store(tmp_path_factory.mktemp("classes"), rows, CLASSES, text_model=text_model)

@@ -101,7 +101,10 @@ def test_features_with_the_same_columns_but_other_options_or_weights_are_refused
         store.info = store.info.model_copy(update={"streams": {"audio": audio}})
         return store
 
-    train_into(tmp_path, with_options(quirks=False, model_dir="here"), "late_fusion", {"epochs": 1})
+    store = with_options(quirks=False, model_dir="here")
+    train_into(tmp_path, store, "late_fusion", {"epochs": 1})
+    card = tmp_path / "models/seed0-fold0/model.json"
+    card.write_text(json.dumps(json.loads(card.read_text()) | {"recipe": store.info.model_dump(mode="json")}))
     assert predict(tmp_path / "models", with_options(quirks=False, model_dir="there"))
     with pytest.raises(AffectflowError, match="quirks: True, but the model's with quirks: False"):
         predict(tmp_path / "models", with_options(quirks=True, model_dir="here"))
