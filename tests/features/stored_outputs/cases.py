@@ -35,9 +35,8 @@ from tests.builders.sound import tone, write_sound
 from tests.features.stored_outputs import tiny_models
 from tests.features.stored_outputs.summaries import described, summary
 
-# Tolerances are shares of a column's scale. A face's crop follows from the last frame's points, and a tracker
-# of pitch or of glottal closures makes choices, so in those rounding grows.
-# The last two are three times what running without AVX moved the mesh's measures and the crops' pixels.
+# Tolerances are shares of a column's scale. A face's crop follows from the last frame's points, so there
+# rounding grows. The last two are three times what doing without AVX moved the mesh's measures and the crops.
 ROUNDING, GROWN_ROUNDING, IN_CROPS = 1e-3, 2e-2, 6e-2
 
 
@@ -158,7 +157,7 @@ def timing(_):
 
 def pooling(_):
     columns = Column("level"), Column("pitch", "voiced"), Column("phase", "angle")
-    names, edges = tuple(column.name for column in columns), np.arange(151) / 70
+    names, edges = tuple(column.name for column in columns), 0.25 + np.arange(151) / 70
     values = np.random.RandomState(0).uniform(-3, 3, (150, 3)).astype(np.float32)
     valid, voiced = (edges[1:] < 0.5) | (edges[1:] > 1), np.arange(150) % 60 < 25
     audio = Frames(values * valid[:, None], edges[:-1], edges[1:], valid, names, voiced & valid)
@@ -188,15 +187,15 @@ CASES = {
     "hf_text.layer": case("hf_text", model=tiny_models.text, layer=1),
     "opensmile": case("opensmile"),
     "opensmile.compare": case("opensmile", set="ComParE_2016"),
-    "covarep": case("covarep", GROWN_ROUNDING),
-    "covarep.quirks": case("covarep", GROWN_ROUNDING, quirks=True),
+    "covarep": case("covarep"),
+    "covarep.quirks": case("covarep", quirks=True),
     "librosa": case("librosa"),
     "librosa.log_mel": case("librosa", features=["log_mel"], n_mels=8, deltas=0),
     "hf_audio": case("hf_audio", model=tiny_models.audio),
     "hf_audio.layers": case("hf_audio", model=tiny_models.audio, layers=[0, 1], combine="concatenate"),
     "facemesh": case("facemesh", GROWN_ROUNDING),
     "facemesh.landmarks": case("facemesh", GROWN_ROUNDING, landmarks=True, fps=10),
-    "openface": case("openface", GROWN_ROUNDING, binary=stand_in),
+    "openface": case("openface", binary=stand_in),
     "openface.csv_dir": case("openface", csv_dir=openface_tables),
     "hf_vision": case("hf_vision", IN_CROPS, model=tiny_models.vision),
     "hf_vision.mean": case("hf_vision", IN_CROPS, model=tiny_models.vision, pooling="mean"),
