@@ -1,6 +1,7 @@
 """A store as a torch Dataset, for a user's own training loop."""
 
 from collections.abc import Sequence
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -22,18 +23,13 @@ class StoreDataset(Dataset[dict[str, Any]]):
 
     def __init__(self, store: "Store", rows: NDArray[np.int64], rate: "Resolution") -> None:
         self._rows, self._ids, self._words = rows, store.ids, store.column("words")
-        classes, labels = store.info.corpus.target.classes, store.column("label")
-        self._labels = torch.tensor([classes.index(label) for label in labels] if classes else labels)
+        # As a list, scores become float32 and positions int64.
+        self._labels = torch.tensor(store.info.corpus.target.as_numbers(store.column("label")).tolist())
+        modalities = [modality for modality in store.info.streams if (modality, rate) != ("text", "grid")]
+        read = cache(store.stream)
         self._streams = {
-            modality: store.stream(modality, rate)
-            for modality in store.info.streams
-            if not (rate == "grid" and modality == "text")
-        }
-        self._has_text = "text" in self._streams
-        self._grids = {
-            modality: store.stream(modality, "grid")
-            for modality in self._streams
-            if rate == "words" and modality != "text" and store.info.grid_step is not None
+            with_text: {each: read(each, store.served(each, rate, with_text)) for each in modalities}
+            for with_text in (True, False)
         }
 
     def __len__(self) -> int:
@@ -42,8 +38,7 @@ class StoreDataset(Dataset[dict[str, Any]]):
     def __getitem__(self, index: int) -> dict[str, Any]:
         row = int(self._rows[index])
         item = {"id": self._ids[row], "words": self._words[row], "label": self._labels[row]}
-        streams = self._streams if self._has_text and self._words[row] else self._streams | self._grids
-        for modality, stream in streams.items():
+        for modality, stream in self._streams[bool(self._words[row])].items():
             item[modality] = torch.tensor(stream[row].values)
             item[f"{modality}_valid"] = torch.tensor(stream[row].valid)
         return item

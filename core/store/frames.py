@@ -41,17 +41,17 @@ def write_frames(path: Path, info: StreamRecipe, rows: Iterable[tuple[str, Frame
     write_rows(path, schema, cells, info.model_dump(mode="json"))
 
 
-def read_stream_info(path: Path) -> StreamRecipe:
+def read_stream_recipe(path: Path) -> StreamRecipe:
     return StreamRecipe.model_validate(ParquetFile(path).about)
 
 
 def read_frames(path: Path) -> Iterator[tuple[str, Frames]]:
-    names = read_stream_info(path).frame_names
+    names = read_stream_recipe(path).frame_names
     return (_as_frames(row, names) for row in ParquetFile(path).rows())
 
 
 def read_frames_at(path: Path, position: int) -> tuple[str, Frames]:
-    return _as_frames(ParquetFile(path).row(position), read_stream_info(path).frame_names)
+    return _as_frames(ParquetFile(path).row(position), read_stream_recipe(path).frame_names)
 
 
 def _as_frames(row: dict[str, Any], names: tuple[str, ...]) -> tuple[str, Frames]:

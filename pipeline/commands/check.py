@@ -11,7 +11,6 @@ from affectflow.pipeline.execution.console import say
 from affectflow.pipeline.execution.job import Job
 from affectflow.pipeline.stages.clips import refuse_long_texts
 from affectflow.pipeline.stages.missing import MissingRows
-from affectflow.pipeline.workspace.digests import Digests
 from affectflow.pipeline.workspace.fingerprints import validate_extractors
 from affectflow.pipeline.workspace.kept_splits import KeptSplits
 from affectflow.pipeline.workspace.learnable import refuse_unlearnable
@@ -42,13 +41,13 @@ def check_workspace(workspace: Workspace) -> None:
 
 
 def _corpus(workspace: Workspace, name: str) -> None:
-    kept = KeptSplits(workspace, name, Digests(workspace, name))
+    kept = KeptSplits(workspace, name)
     corpus = workspace.reader(name).load(kept.settle)
     say(f"Corpus {name}")
     for line in [*take_inventory(corpus), *kept.account, *_suspects(workspace, name)]:
         say(f"  {line}")
     refuse_long_texts(corpus.utterances)
-    MissingRows(workspace.params, name, corpus.utterances, corpus.folds)
+    MissingRows.of(workspace.params, name, corpus.utterances, corpus.folds)
     refuse_unlearnable(workspace.params, corpus)
     for method in workspace.params.methods:
         check_method(workspace.params, method, corpus.info.target)

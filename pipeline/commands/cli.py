@@ -92,10 +92,8 @@ def run(
     """
     from affectflow.pipeline.commands.run import reproduce
     from affectflow.pipeline.commands.scores import show_results
-    from affectflow.pipeline.workspace.chatter import hide_dvc_chatter
 
     workspace = _current_workspace()
-    hide_dvc_chatter()
     if status := reproduce(workspace, targets or [], store_only):
         raise typer.Exit(status)
     if not targets or "report" in targets:

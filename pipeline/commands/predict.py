@@ -2,25 +2,25 @@
 
 import shlex
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 from affectflow.errors import AffectflowError
-from affectflow.features.api import loaded, run_here
 from affectflow.features.attempt import is_missing
-from affectflow.features.extractor import Extractor
-from affectflow.features.pooling.alignment import align_row, at_word_times
 from affectflow.features.registry import EXTRACTORS
-from affectflow.features.timing.chain import TimingOptions, time_words
+from affectflow.features.timing.chain import TimingOptions
 from affectflow.pipeline.execution.job import Job
-from affectflow.pipeline.stages.clips import as_clip, refuse_long_texts
+from affectflow.pipeline.stages.align import build_aligned
+from affectflow.pipeline.stages.clips import refuse_long_texts
+from affectflow.pipeline.stages.extract import build_features
+from affectflow.pipeline.stages.runners import in_this_process
+from affectflow.pipeline.stages.timing import build_timing
 from affectflow.pipeline.stages.transcription import transcribe
-from affectflow.records import Clip, Frames, Media, Problem, Utterance
-from affectflow.store.aligned import write_aligned
-from affectflow.store.frames import write_frames
+from affectflow.records import Media, Utterance
+from affectflow.store.frames import read_stream_recipe
 from affectflow.store.layout import Layout
 from affectflow.store.recipe import Recipe, StreamRecipe
 from affectflow.store.store import Store
@@ -37,15 +37,20 @@ def predict_media(
     """
     recipe = read_recipe(model_dir)
     _refuse_untrusted(model_dir, recipe, allow)
-    extractors = {modality: _extractor(stream) for modality, stream in recipe.streams.items()}
+    jobs = [(stream, _job(stream)) for stream in recipe.streams.values()]
+    timing = TimingOptions(**recipe.timing)
     rows = [_row(recipe, number, path, texts[number] if texts else "") for number, path in enumerate(media)]
     refuse_long_texts(rows)
     if not texts and "text" in recipe.streams:
-        rows = transcribe(
-            rows, {"model": recogniser, "language": TimingOptions(**recipe.timing).language}, run_here
-        )
+        rows = transcribe(rows, {"model": recogniser, "language": timing.language}, in_this_process)
     with TemporaryDirectory() as folder:
-        problems = _build_store(Layout(Path(folder)), recipe, extractors, rows)
+        store = Layout(Path(folder))
+        build_timing(store, rows, timing, in_this_process)
+        for stream, job in jobs:
+            build_features(store, rows, job, in_this_process)
+            if read_stream_recipe(store.features(job.name)).columns != stream.columns:
+                raise AffectflowError(f"'{job.name}' now gives other columns than this model was trained on.")
+        problems = build_aligned(store, rows, recipe).values()
         results = predict(model_dir, Store(folder), allow=allow)
     answers = []
     for path, row, result, found in zip(media, rows, results, problems, strict=True):
@@ -60,8 +65,7 @@ def predict_media(
 
 def _row(recipe: Recipe, number: int, path: Path, text: str) -> Utterance:
     media = Media(str(path.absolute()), face=recipe.face)
-    unused_label = next(iter(recipe.corpus.target.classes), 0.0)
-    return Utterance(str(number), unused_label, text, text, audio=media, video=media)
+    return Utterance(str(number), recipe.corpus.target.placeholder, text, text, audio=media, video=media)
 
 
 def _refuse_untrusted(model_dir: Path, recipe: Recipe, allow: Sequence[str]) -> None:
@@ -80,53 +84,20 @@ def _refuse_untrusted(model_dir: Path, recipe: Recipe, allow: Sequence[str]) -> 
         )
 
 
-def _extractor(stream: StreamRecipe) -> tuple[type[Extractor], dict[str, Any]]:
-    """The class and options that made a stream, with its model at the same revision."""
+def _job(stream: StreamRecipe) -> Job:
+    """The extractor and options that made a stream, with its model at the same revision."""
     if stream.kind.startswith("published_"):
         raise AffectflowError(
             "This model was trained on published features, which cannot be made from a recording."
         )
-    extractor, options = EXTRACTORS.load(stream.kind), dict(stream.options)
+    options = dict(stream.options)
     if "revision" in options and "revision" in stream.backend:
         options["revision"] = stream.backend["revision"]
-    now = Job.create(stream.extractor, stream.kind, options).backend
+    job = Job.create(stream.extractor, stream.kind, options)
+    now = job.backend
     for name, then in stream.backend.items():
         # Only a user's class has a `source` now. A recipe with one for a built-in is an earlier release's.
         if now.get(name, None if name == "source" else then) != then:
             was = "other code" if name == "source" else f"{name} {then}, and this is {now[name]}"
             print(f"Note: this model's {stream.extractor} features were made with {was}.", file=sys.stderr)
-    return extractor, options
-
-
-def _build_store(
-    layout: Layout,
-    recipe: Recipe,
-    extractors: Mapping[Any, tuple[type[Extractor], dict[str, Any]]],
-    rows: Sequence[Utterance],
-) -> list[list[Problem]]:
-    clips = [as_clip(row) for row in rows]
-    timings = time_words(clips, TimingOptions(**recipe.timing), run_here)
-    streams = {}
-    for modality, stream in recipe.streams.items():
-        frames = _frames(stream, *extractors[modality], clips)
-        streams[modality] = list(map(at_word_times, frames, timings)) if modality == "text" else frames
-        write_frames(
-            layout.features(stream.extractor),
-            stream,
-            zip((row.id for row in rows), streams[modality], strict=True),
-        )
-    aligned = [
-        align_row(recipe, row, None, timing, dict(zip(streams, frames, strict=True)))
-        for row, timing, *frames in zip(rows, timings, *streams.values(), strict=True)
-    ]
-    write_aligned(layout.aligned, recipe, (row for row, _ in aligned))
-    return [problems for _, problems in aligned]
-
-
-def _frames(
-    stream: StreamRecipe, extractor: type[Extractor], options: dict[str, Any], clips: Sequence[Clip]
-) -> list[Frames]:
-    found = run_here(extractor, options, clips)
-    if loaded(extractor, options).columns != stream.columns:
-        raise AffectflowError(f"'{stream.extractor}' now gives other columns than this model was trained on.")
-    return [frames.named(stream.frame_names) for frames in found]
+    return job

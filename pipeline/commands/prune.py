@@ -17,7 +17,7 @@ from affectflow.files import DIGEST_LENGTH, PARTIAL_SUFFIX
 from affectflow.pipeline.execution.cache import OWN_FILE, RowCache
 from affectflow.pipeline.execution.console import say
 from affectflow.pipeline.execution.job import Job
-from affectflow.pipeline.stages.clips import as_clip, located_utterances
+from affectflow.pipeline.stages.clips import as_clip, located_rows
 from affectflow.pipeline.workspace.own_files import ledger
 from affectflow.pipeline.workspace.paths import FITS, SCRATCH_PREFIX, STREAMS, Workspace
 from affectflow.records import Clip
@@ -39,7 +39,7 @@ def _delete_unused(workspace: Workspace) -> int:
     """What to keep is worked out in full before anything is deleted."""
     keys: dict[str, set[str]] = defaultdict(set)
     for corpus in workspace.params.corpora:
-        clips = [as_clip(utterance) for utterance in located_utterances(workspace, corpus)]
+        clips = [as_clip(utterance) for utterance in located_rows(workspace, corpus)]
         for job, asked in _jobs(workspace, corpus, clips):
             keys[job.digest].update(job.keys(asked))
     fits = _used_by_fits(workspace)

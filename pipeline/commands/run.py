@@ -1,6 +1,5 @@
 """`affectflow run`: `dvc repro`, with one Prefect server for all stages."""
 
-import logging
 import os
 import sysconfig
 from collections.abc import Iterator, Sequence
@@ -9,7 +8,9 @@ from pathlib import Path
 
 from affectflow.errors import AffectflowError
 from affectflow.options import suggestion
+from affectflow.pipeline.commands.init.template import read_stages
 from affectflow.pipeline.execution.host import hosting
+from affectflow.pipeline.workspace.dvc_calls import mend_lock_record, run_dvc
 from affectflow.pipeline.workspace.fingerprints import STORE_ONLY
 from affectflow.pipeline.workspace.learnable import NO_TRAINING
 from affectflow.pipeline.workspace.meanwhile import edited_during_run
@@ -20,8 +21,6 @@ from affectflow.pipeline.workspace.store_only import STORE_STAGES, require_store
 
 def reproduce(workspace: Workspace, targets: Sequence[str], store_only: bool = False) -> int:
     """Gives DVC's exit status."""
-    from dvc.cli import main as dvc
-
     try:
         workspace.params  # noqa: B018  DVC's own account of a broken file is harder to follow.
         if store_only:
@@ -31,8 +30,7 @@ def reproduce(workspace: Workspace, targets: Sequence[str], store_only: bool = F
             set_aside(workspace, "report")
         raise
     _refuse_unknown(targets, workspace.folder)
-    logging.getLogger("dvc").propagate = False  # Prefect adds a root handler, which would repeat each line.
-    _mend_lock_record(workspace.folder / ".dvc" / "tmp")
+    mend_lock_record(workspace.folder)
     with workspace.at_work(), stage_environment():
         if targets and all(target.partition("@")[0] in STORE_STAGES for target in targets):
             os.environ[NO_TRAINING] = "1"
@@ -41,7 +39,7 @@ def reproduce(workspace: Workspace, targets: Sequence[str], store_only: bool = F
             os.environ[STORE_ONLY] = "1"
             steps = [["fingerprint"], *(steps if targets else [["train"], ["report"]])]
         for step in steps:
-            if status := dvc(["repro", *["--single-item"] * store_only, "--", *step]):
+            if status := run_dvc(["repro", *["--single-item"] * store_only, "--", *step]):
                 return status
     if Workspace(workspace.folder, workspace.home).params != workspace.params:
         raise edited_during_run()
@@ -50,24 +48,11 @@ def reproduce(workspace: Workspace, targets: Sequence[str], store_only: bool = F
 
 def _refuse_unknown(targets: Sequence[str], folder: Path) -> None:
     """DVC takes a misspelt stage for a file, and says only that it does not exist."""
-    from dvc.utils.serialize import load_yaml
-
     for name in (target.partition("@")[0] for target in targets):
         if name.isidentifier() and not (folder / name).exists():
-            stages = load_yaml(folder / "dvc.yaml")["stages"]
+            stages = read_stages(folder / "dvc.yaml")
             if name not in stages:
                 raise AffectflowError(f"There is no stage '{name}'. {suggestion(name, stages)}")
-
-
-def _mend_lock_record(folder: Path) -> None:
-    """DVC rewrites its record of locked files in place. Killed just then, it refuses to run ever after."""
-    from dvc.lock import make_lock
-    from dvc.rwlock import RWLOCK_FILE, RWLOCK_LOCK
-
-    if (record := folder / RWLOCK_FILE).exists():
-        with make_lock(str(folder / RWLOCK_LOCK), tmp_dir=str(folder)):
-            if not record.stat().st_size:
-                record.unlink()
 
 
 @contextmanager

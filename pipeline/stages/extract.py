@@ -1,13 +1,18 @@
 """Run one extractor over a corpus: `features/<extractor>.parquet`."""
 
+from collections.abc import Sequence
+
 from affectflow.errors import AffectflowError
 from affectflow.features.pooling.alignment import at_word_times
-from affectflow.pipeline.execution.rows import extract_rows
-from affectflow.pipeline.stages.clips import as_clip, located_utterances
+from affectflow.pipeline.execution.job import Job
+from affectflow.pipeline.stages.clips import as_clip, located_rows
 from affectflow.pipeline.stages.missing import MissingRows
+from affectflow.pipeline.stages.runners import Extract, through_cache
 from affectflow.pipeline.workspace.params import NO_STREAM
 from affectflow.pipeline.workspace.paths import Workspace
+from affectflow.records import Utterance
 from affectflow.store.frames import read_frames, write_frames
+from affectflow.store.layout import Layout
 from affectflow.store.tables import read_folds, write_nothing
 
 
@@ -16,16 +21,24 @@ def run(workspace: Workspace, corpus: str, extractor: str) -> None:
     if extractor == NO_STREAM:
         write_nothing(store.features(extractor))  # DVC needs every stage's output.
         return
-    utterances = located_utterances(workspace, corpus)
-    missing = MissingRows(workspace.params, corpus, utterances, read_folds(store.folds))
-    job = workspace.job(extractor)
-    clips = [as_clip(utterance) for utterance in utterances]
-    rows = extract_rows(job, clips, workspace.row_cache, missing.add, workspace.folder)
-    if not rows.columns:
-        reason = next(iter(rows)).problems[0].reason
-        raise AffectflowError(f"{corpus}: '{extractor}' gave nothing for any row. For the first: {reason}.")
-    frames = iter(rows)
+    rows = located_rows(workspace, corpus)
+    missing = MissingRows.of(workspace.params, corpus, rows, read_folds(store.folds))
+    extract = through_cache(workspace.row_cache, workspace.folder)
+    build_features(store, rows, workspace.job(extractor), extract, missing)
+
+
+def build_features(
+    store: Layout, rows: Sequence[Utterance], job: Job, extract: Extract, missing: MissingRows | None = None
+) -> None:
+    """A text extractor needs the store's word times."""
+    found = extract(job, [as_clip(row) for row in rows], missing.add if missing else None)
+    frames = iter(found)
+    if not found.columns:
+        reason = next(frames).problems[0].reason
+        raise AffectflowError(
+            f"{store.folder.name}: '{job.name}' gave nothing for any row. For the first: {reason}."
+        )
     if job.extractor.modality == "text":
-        frames = map(at_word_times, rows, (timing for _, timing in read_frames(store.timing)))
-    ids = [utterance.id for utterance in utterances]
-    write_frames(store.features(extractor), job.stream_info(rows.columns), zip(ids, frames, strict=True))
+        frames = map(at_word_times, frames, (timing for _, timing in read_frames(store.timing)))
+    ids = [row.id for row in rows]
+    write_frames(store.features(job.name), job.stream_info(found.columns), zip(ids, frames, strict=True))

@@ -1,54 +1,57 @@
 """Read a corpus into `manifest.parquet` and `folds.parquet`."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from pathlib import Path
 
-from affectflow.features.extractor import Extractor
+from affectflow.pipeline.corpora.reader import Corpus
 from affectflow.pipeline.execution.console import say
-from affectflow.pipeline.execution.job import Job
-from affectflow.pipeline.execution.rows import extract_rows
 from affectflow.pipeline.stages.clips import change_media, refuse_long_texts
 from affectflow.pipeline.stages.missing import MissingRows
+from affectflow.pipeline.stages.runners import Extract, through_cache
 from affectflow.pipeline.stages.transcription import transcribe
 from affectflow.pipeline.workspace.digests import Digests
 from affectflow.pipeline.workspace.kept_splits import KeptSplits
 from affectflow.pipeline.workspace.learnable import refuse_unlearnable
 from affectflow.pipeline.workspace.paths import Workspace
-from affectflow.records import Clip, Frames, Media
+from affectflow.records import Media
+from affectflow.store.layout import Layout
 from affectflow.store.manifest import write_manifest
 from affectflow.store.tables import write_folds
 
 
 def run(workspace: Workspace, corpus: str) -> None:
-    reader = workspace.reader(corpus)
-    digests = Digests(workspace, corpus)
-    kept = KeptSplits(workspace, corpus, digests)
-    kept.adopt()
+    params, reader, kept = workspace.params, workspace.reader(corpus), KeptSplits(workspace, corpus)
     loaded = reader.load(kept.settle)
-    refuse_unlearnable(workspace.params, loaded)
-    refuse_long_texts(loaded.utterances)
-    missing = MissingRows(workspace.params, corpus, loaded.utterances, loaded.folds)
-    utterances = digests.filled(loaded.utterances)
+    refuse_unlearnable(params, loaded)
+    missing = MissingRows.of(params, corpus, loaded.utterances, loaded.folds)
+    store, extract = workspace.store(corpus), through_cache(workspace.row_cache)
+    build_manifest(store, loaded, reader.root, kept.digests, params.recogniser(corpus), extract, missing)
+    kept.save()
+    say(f"{corpus}: {len(loaded.utterances)} rows, {len(kept.digests)} files")
+
+
+def build_manifest(
+    store: Layout,
+    corpus: Corpus,
+    root: Path,
+    digests: Digests,
+    recogniser: Mapping[str, str] | None,
+    extract: Extract,
+    missing: MissingRows | None = None,
+) -> None:
+    """With a `recogniser`, rows that have no transcript get one."""
+    refuse_long_texts(corpus.utterances)
+    rows = digests.filled(corpus.utterances)
     digests.save()
-    if recogniser := workspace.params.recogniser(corpus):
-
-        def recognise(
-            kind: type[Extractor], options: Mapping[str, Any], clips: Sequence[Clip]
-        ) -> list[Frames]:
-            return list(extract_rows(Job.of(kind, options), clips, workspace.row_cache))
-
-        utterances = transcribe(utterances, recogniser, recognise)
-        missing.add({position: row.problems for position, row in enumerate(utterances)})
+    if recogniser:
+        rows = transcribe(rows, recogniser, extract)
+        if missing:
+            missing.add({position: row.problems for position, row in enumerate(rows)})
 
     def relative(media: Media) -> Media:
-        return replace(media, path=os.path.relpath(media.path, reader.root))
+        return replace(media, path=os.path.relpath(media.path, root))
 
-    kept.save()
-    store = workspace.store(corpus)
-    write_manifest(
-        store.manifest, loaded.info, [change_media(utterance, relative) for utterance in utterances]
-    )
-    write_folds(store.folds, loaded.folds)
-    say(f"{corpus}: {len(utterances)} rows, {len(digests)} files")
+    write_manifest(store.manifest, corpus.info, [change_media(row, relative) for row in rows])
+    write_folds(store.folds, corpus.folds)

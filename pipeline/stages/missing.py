@@ -1,13 +1,14 @@
 """`max_missing`: stopping a run in which too many rows, of a corpus or of one part, lack their input."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Self
 
 from affectflow.errors import MEDIA_ABSENT, AffectflowError
 from affectflow.features.attempt import is_missing
 from affectflow.pipeline.workspace.params import Params
-from affectflow.records import SPLITS, Modality, Problem, Utterance
+from affectflow.records import SPLITS, Frames, Modality, Problem, Utterance
 from affectflow.store.tables import Fold
 
 MOST = 0.5  # of a part's rows
@@ -27,16 +28,22 @@ class MissingRows:
     """Counts rows whose media is absent or unreadable, and raises as soon as they are too many."""
 
     def __init__(
-        self, params: Params, corpus: str, utterances: Sequence[Utterance], folds: Sequence[Fold]
+        self,
+        corpus: str,
+        rows: Sequence[Utterance],
+        folds: Sequence[Fold],
+        share: float,
+        modalities: Collection[Modality],
+        transcribed: bool = False,
     ) -> None:
-        self._corpus, self._utterances = corpus, utterances
-        self._share = params.corpora[corpus].max_missing
+        self._corpus, self._rows, self._share = corpus, rows, share
+        self._unmeasured: dict[Modality, dict[int, str]] = {modality: {} for modality in modalities}
         # Folds test every row in turn, so one lost recording is much of some fold but little of the mean.
         self._part_share = self._share if len(folds) == 1 else max(self._share, MOST)
         self._parts = [
             _Part(
                 f"{split} rows{f' of fold {number}' * (len(folds) > 1)}",
-                frozenset(position for position, row in enumerate(utterances) if fold.get(row.id) == split),
+                frozenset(position for position, row in enumerate(rows) if fold.get(row.id) == split),
             )
             for number, fold in enumerate(folds)
             for split in SPLITS
@@ -45,19 +52,24 @@ class MissingRows:
         self._lost: Counter[str] = Counter()  # by the name of a part
         # Media that no stream reads is not missed.
         needed = [
-            field for modality, field in (("audio", "audio"), ("vision", "video")) if modality in params.used
+            field for modality, field in (("audio", "audio"), ("vision", "video")) if modality in modalities
         ]
         absent = [Problem("media", "absent", MEDIA_ABSENT)]
         self.add(
             {
                 position: absent
-                for position, utterance in enumerate(utterances)
-                if any(getattr(utterance, field) is None for field in needed)
+                for position, row in enumerate(rows)
+                if any(getattr(row, field) is None for field in needed)
             }
         )
-        if "text" in params.used and not params.recogniser(corpus):
-            blank = (position for position, row in enumerate(utterances) if not row.text.strip())
-            self.check_coverage("text", dict.fromkeys(blank, "no transcript"))
+        if "text" in modalities and not transcribed:
+            blank = (position for position, row in enumerate(rows) if not row.text.strip())
+            self._check_coverage("text", dict.fromkeys(blank, "no transcript"))
+
+    @classmethod
+    def of(cls, params: Params, corpus: str, rows: Sequence[Utterance], folds: Sequence[Fold]) -> Self:
+        entry = params.corpora[corpus]
+        return cls(corpus, rows, folds, entry.max_missing, params.used, bool(entry.transcribe))
 
     def add(self, problems: Mapping[int, Sequence[Problem]]) -> None:
         new = {
@@ -68,19 +80,34 @@ class MissingRows:
         if not new:
             return
         self._reasons |= new
-        if len(self._reasons) / len(self._utterances) > self._share:
-            raise self._media_error(_Part("rows", frozenset(range(len(self._utterances)))))
+        if len(self._reasons) / len(self._rows) > self._share:
+            raise self._media_error(_Part("rows", frozenset(range(len(self._rows)))))
         for part in self._parts:
             self._lost[part.name] += len(part.positions.intersection(new))
             if part.exceeds(self._lost[part.name], self._part_share):
                 raise self._media_error(part)
 
-    def check_coverage(self, modality: Modality, lacking: Mapping[int, str]) -> None:
+    def add_streams(self, position: int, streams: Mapping[Modality, Frames]) -> None:
+        self.add({position: [problem for frames in streams.values() for problem in frames.problems]})
+        for modality, frames in streams.items():
+            if not frames.valid.any():
+                reasons = (problem.reason for problem in frames.problems)
+                self._unmeasured[modality][position] = next(reasons, "nothing was measured")
+
+    def check_streams(self, problems: Sequence[Problem]) -> None:
+        """After `add_streams` has had every row."""
+        if all(len(lacking) == len(self._rows) for lacking in self._unmeasured.values()):
+            reason = Counter(problem.reason for problem in problems).most_common(1)[0][0]
+            raise AffectflowError(f"{self._corpus}: no row has any features. The commonest reason: {reason}.")
+        for modality, lacking in self._unmeasured.items():
+            self._check_coverage(modality, lacking)
+
+    def _check_coverage(self, modality: Modality, lacking: Mapping[int, str]) -> None:
         """Refuse a part whose rows mostly lack a modality, for whatever reason is given by position.
 
         A modality that the whole corpus lacks is no fault: training leaves it out.
         """
-        if len(lacking) == len(self._utterances):
+        if len(lacking) == len(self._rows):
             return
         for part in self._parts:
             count = len(part.positions.intersection(lacking))
@@ -105,5 +132,5 @@ class MissingRows:
         causes = {at: reasons[at].partition(":")[0] for at in sorted(part.positions.intersection(reasons))}
         cause, count = Counter(causes.values()).most_common(1)[0]
         example = next(position for position in causes if causes[position] == cause)
-        id_ = self._utterances[example].id
+        id_ = self._rows[example].id
         return f"The commonest reason, in {count} rows such as {id_}: {reasons[example]}."

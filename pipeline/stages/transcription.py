@@ -4,19 +4,20 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from affectflow.features.speech.recogniser import Whisper
-from affectflow.features.timing.chain import Runner
+from affectflow.pipeline.execution.job import Job
 from affectflow.pipeline.stages.clips import as_clip
+from affectflow.pipeline.stages.runners import Extract
 from affectflow.records import Problem, Utterance
 
 
-def transcribe(utterances: Sequence[Utterance], options: Mapping[str, str], run: Runner) -> list[Utterance]:
-    rows = list(utterances)
+def transcribe(given: Sequence[Utterance], options: Mapping[str, str], extract: Extract) -> list[Utterance]:
+    rows = list(given)
     lacking = [
         position for position, row in enumerate(rows) if not row.text and row.audio and not row.audio.entry
     ]
     if not lacking:
         return rows
-    heard = run(Whisper, options, [as_clip(rows[position]) for position in lacking])
+    heard = extract(Job.of(Whisper, options), [as_clip(rows[position]) for position in lacking], None)
     for position, frames in zip(lacking, heard, strict=True):
         row = replace(rows[position], problems=rows[position].problems + frames.problems)
         if text := frames.info.get("text"):

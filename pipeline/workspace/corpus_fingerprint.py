@@ -10,7 +10,6 @@ from affectflow.features.speech.recogniser import Whisper
 from affectflow.files import file_digest, file_stamp, value_digest
 from affectflow.pipeline.execution.job import code_versions
 from affectflow.pipeline.execution.rows import retry_mark
-from affectflow.pipeline.workspace.digests import Digests
 from affectflow.pipeline.workspace.kept_splits import KeptSplits
 from affectflow.pipeline.workspace.paths import Workspace
 from affectflow.pipeline.workspace.sources import source_digest
@@ -25,7 +24,7 @@ def corpus_fingerprint(workspace: Workspace, name: str) -> dict[str, Any]:
         built = workspace.store(name).aligned.exists()
         hint = "\nTo train on the store as it is, without the raw files: affectflow run --store-only"
         raise AffectflowError(f"{error}{hint * built}") from None
-    kept = KeptSplits(workspace, name, Digests(workspace, name))
+    kept = KeptSplits(workspace, name)
     kept.adopt()  # DVC deletes the store's folds before the manifest stage starts.
     draws, store = kept.files(reader.options), workspace.store(name)
     written = {*draws, store.manifest, store.folds}  # They lie under a root that is the workspace itself.

@@ -12,7 +12,6 @@ from typing import Any
 from affectflow.files import atomic_path, bytes_digest, file_digest, file_stamp
 from affectflow.pipeline.execution.console import progress
 from affectflow.pipeline.stages.clips import change_media
-from affectflow.pipeline.workspace.paths import Workspace
 from affectflow.records import Utterance, media_of
 
 HASHING_THREADS = 4
@@ -20,10 +19,10 @@ HEAD_BYTES = 1 << 16
 
 
 class Digests:
-    """Hashes a file when first asked about it. Only `save` writes."""
+    """Hashes a file when first asked about it. Only `save` writes, into the file `memory`."""
 
-    def __init__(self, workspace: Workspace, corpus: str) -> None:
-        self._memory = workspace.state / "digests" / f"{corpus}.json"
+    def __init__(self, memory: Path) -> None:
+        self._memory = memory
         self._entries: dict[str, list[Any]] = {}
 
     def __len__(self) -> int:

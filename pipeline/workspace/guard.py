@@ -8,6 +8,7 @@ from uuid import uuid4
 
 from affectflow.errors import AffectflowError
 from affectflow.pipeline.workspace import fingerprints
+from affectflow.pipeline.workspace.dvc_calls import add_to_cache
 from affectflow.pipeline.workspace.fingerprints import KEPT, OWN_FILES, Fingerprint
 from affectflow.pipeline.workspace.meanwhile import changed_meanwhile, edited_during_run
 from affectflow.pipeline.workspace.outdated import set_aside
@@ -77,14 +78,9 @@ def _taken_again(workspace: Workspace, name: str, before: Fingerprint) -> Finger
 
 def _renew(workspace: Workspace, name: str, content: Fingerprint) -> None:
     if fingerprints.read(workspace, name) != content:
-        from dvc.repo import Repo
-        from dvc_data.hashfile.hash import file_md5
-
         fingerprints.write(workspace, name, content)
         # `dvc checkout` and `dvc pull` refuse to replace an output whose content is not in DVC's cache.
-        path = str(fingerprints.file(workspace, name))
-        with Repo(str(workspace.folder)) as repo:
-            repo.cache.local.add(path, repo.fs, file_md5(path, repo.fs), hardlink=False)
+        add_to_cache(workspace.folder, fingerprints.file(workspace, name))
 
 
 @contextmanager

@@ -29,8 +29,9 @@ NEW_SCORES = "Scores on a new split cannot be compared with earlier ones."
 class KeptSplits:
     """Only `adopt` and `save` write."""
 
-    def __init__(self, workspace: Workspace, corpus: str, digests: Digests) -> None:
-        self._workspace, self._corpus, self._digests = workspace, corpus, digests
+    def __init__(self, workspace: Workspace, corpus: str) -> None:
+        self._workspace, self._corpus = workspace, corpus
+        self.digests = Digests(workspace.state / "digests" / f"{corpus}.json")
         self._folder = workspace.home / FOLDER / corpus
         self._last = None if _is_for_draws(self._folder) else LastSplit(workspace, corpus)
         self._unsaved: tuple[Draw, Sequence[Utterance], splits.Folds] | None = None
@@ -57,7 +58,7 @@ class KeptSplits:
     def settle(self, rows: Sequence[Utterance], split: splits.Folds) -> splits.Folds:
         """The folds to use, given those that the reader found or drew. No clip is in two of their parts."""
         used = [row for row in rows if any(row.id in fold for fold in split.folds)]
-        copies = find_copies(used, self._digests.of_twins(used))
+        copies = find_copies(used, self.digests.of_twins(used))
         if not split.drawn:
             self._refuse_replacing(used, split)
         final = self._keep(split.way, used, split, copies) if split.way else split
@@ -82,7 +83,7 @@ class KeptSplits:
         """Write down what `settle` decided."""
         if self._unsaved:
             draw, rows, split = self._unsaved
-            lines = [*draw.lines, *lines_of(self._digests.filled(rows), split.folds)]
+            lines = [*draw.lines, *lines_of(self.digests.filled(rows), split.folds)]
             replace(draw, lines=lines).write(self._path(draw.way, draw.count))
             for line in self.account:
                 say(f"{self._corpus}: {line}")
@@ -92,7 +93,7 @@ class KeptSplits:
     ) -> splits.Folds:
         path = self._path(way, len(split.folds))
         draw = self._recall(way, len(split.folds), rows)
-        found, departed = draw.match(rows, self._digests.filled) if draw else ({}, [])
+        found, departed = draw.match(rows, self.digests.filled) if draw else ({}, [])
         if draw and (found or placing.has_relatives(draw, rows)):
             added = f"; new rows: {len(rows) - len(found):,}" * (len(found) < len(rows))
             self.account = [f"split kept in {self._shown(path)}{added}"]
@@ -157,7 +158,7 @@ class KeptSplits:
         """The corpus gives a split of its own. One that was drawn for it before may not just lapse."""
         if not (draw := self._recall("held-out", 1, rows) or self._held_out_in_lock(rows)):
             return
-        found, _ = draw.match(rows, self._digests.filled)
+        found, _ = draw.match(rows, self.digests.filled)
         if any(line.parts != tuple(fold.get(id_) for fold in given.folds) for id_, line in found.items()):
             path = self._path("held-out", 1)
             raise AffectflowError(
@@ -171,7 +172,7 @@ class KeptSplits:
         if self._last and self._last.only_in_lock:
             with suppress(AffectflowError):  # With too few rows, nothing was drawn.
                 if self._last.was(folds := splits.held_out(rows).folds):
-                    return Draw.of("held-out", self._digests.filled(rows), folds)
+                    return Draw.of("held-out", self.digests.filled(rows), folds)
         return None
 
     def _how_to_redraw(self, path: Path) -> str:

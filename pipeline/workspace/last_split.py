@@ -13,6 +13,7 @@ from ruamel.yaml import YAML, YAMLError
 from affectflow.errors import AffectflowError
 from affectflow.pipeline.corpora.draw import Draw
 from affectflow.pipeline.corpora.splits import described_way
+from affectflow.pipeline.workspace.dvc_calls import cached_paths
 from affectflow.pipeline.workspace.paths import Workspace
 from affectflow.store.manifest import read_manifest
 from affectflow.store.parquet import ParquetFile
@@ -59,13 +60,10 @@ class LastSplit:
         own = [self._store.manifest, self._store.folds]
         if _readable(own):
             return own
-        hashes = [self._locked_hash(path) for path in own]
-        if not all(hashes):
+        hashes = [md5 for path in own if (md5 := self._locked_hash(path))]
+        if len(hashes) < len(own):
             return None
-        from dvc.repo import Repo
-
-        with Repo(str(self._workspace.home)) as repository:
-            cached = [Path(repository.cache.local.oid_to_path(md5)) for md5 in hashes]
+        cached = cached_paths(self._workspace.home, hashes)
         return cached if _readable(cached) else None
 
     @cached_property

@@ -5,9 +5,10 @@ from typing import Any
 
 from affectflow.errors import AffectflowError
 from affectflow.pipeline.workspace.defaults import with_defaults
+from affectflow.pipeline.workspace.dvc_calls import stage_records
 from affectflow.pipeline.workspace.params import NO_STREAM
 from affectflow.pipeline.workspace.paths import STATE, Workspace
-from affectflow.store.frames import read_stream_info
+from affectflow.store.frames import read_stream_recipe
 
 STORE_STAGES = ("manifest", "timing", "extract", "align")
 HARMLESS = ("root", "max_missing")  # These options of a corpus decide no value of its store.
@@ -15,34 +16,22 @@ REBUILD = "rebuild the store from the raw files with `affectflow run`."
 
 
 def require_store_as_named(workspace: Workspace) -> None:
-    from dvc.dependency import ParamsDependency
-    from dvc.repo import Repo
-
-    changes: list[str] = []
-    unbuilt, mixed = [], []
-    with Repo(str(workspace.folder)) as repo:
-        for stage in repo.index.stages:
-            if stage.addressing.partition("@")[0] not in STORE_STAGES:
-                continue
-            if not all(out.hash_info for out in stage.outs):
-                unbuilt.append(stage.addressing)
-                continue
-            for entry in [*stage.deps, *stage.outs]:
-                if isinstance(entry, ParamsDependency):
-                    for key, now in entry.read_params().items():
-                        then = entry.hash_info.value.get(key, now)
-                        changes += _changes(key, _as_extracted(workspace, stage.addressing, key) or then, now)
-                elif not entry.def_path.startswith(STATE) and entry.exists and entry.changed_checksum():
-                    mixed.append(entry.def_path)
+    records = list(stage_records(workspace.folder, STORE_STAGES))
+    changes = [
+        change
+        for record in records
+        for key, (then, now) in record.params.items()
+        for change in _changes(key, _as_extracted(workspace, record.name, key) or then, now)
+    ]
     if changes:
         lines = [*dict.fromkeys(changes), f"--store-only cannot apply that. Set it back, or {REBUILD}"]
         raise AffectflowError("\n".join(lines))
-    if unbuilt:
+    if unbuilt := [record.name for record in records if not record.built]:
         raise AffectflowError(
             f"dvc.lock has no record of {unbuilt[0]}, so no store is known to match params.yaml.\n"
             f"Get the dvc.lock that came with the store, set params.yaml back, or {REBUILD}"
         )
-    if mixed:
+    if mixed := [path for record in records for path in record.changed_files if not path.startswith(STATE)]:
         raise AffectflowError(
             f"{mixed[0]} is not from the same run as the rest of the store.\n"
             f"Restore dvc.lock and run `dvc checkout`, or {REBUILD}"
@@ -55,7 +44,7 @@ def _as_extracted(workspace: Workspace, stage: str, key: str) -> dict[str, Any] 
     path = workspace.store(stage.partition("@")[2].removesuffix(f"-{name}")).features(name)
     if section != "extractors" or name == NO_STREAM or not path.exists():
         return None
-    recipe = read_stream_info(path)
+    recipe = read_stream_recipe(path)
     # A user's class may need libraries that this machine lacks, so it is loaded only for a written change.
     return None if ":" in recipe.kind else {"kind": recipe.kind, **recipe.options}
 

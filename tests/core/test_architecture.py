@@ -1,4 +1,5 @@
 import ast
+import re
 import subprocess
 import sys
 
@@ -28,6 +29,30 @@ def test_imports_go_one_way(folder):
     files = list((REPOSITORY / folder).rglob("*.py"))
     assert files
     assert [(path, name) for path in files for name in imported(path) if f"{name}.".startswith(banned)] == []
+
+
+def test_one_module_calls_into_dvc():
+    """By the text, since code for another process may be in a string."""
+    files = [path for folder in FORBIDDEN for path in (REPOSITORY / folder).rglob("*.py")]
+    calling = [path for path in files if re.search(r"\b(from|import) dvc(_\w+)?\b", path.read_text())]
+    assert calling == [REPOSITORY / "pipeline/workspace/dvc_calls.py"]
+
+
+@pytest.mark.parametrize(
+    ("folder", "modules", "packages"),
+    [
+        ("pipeline", "__main__", "commands corpora demo execution stages workspace"),
+        (
+            "training",
+            "batch masks method metrics predict spec",
+            "data evaluation fitting methods nn report tasks",
+        ),
+    ],
+)
+def test_the_top_of_a_package_holds_only_what_users_import(folder, modules, packages):
+    top = REPOSITORY / folder
+    assert {path.stem for path in top.glob("*.py")} == {"__init__", *modules.split()}
+    assert {path.parent.name for path in top.glob("*/__init__.py")} == set(packages.split())
 
 
 def loaded_by(code):

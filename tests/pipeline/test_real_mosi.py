@@ -13,7 +13,7 @@ from affectflow.features.api import run_here
 from affectflow.features.timing.aligner import MISMATCH
 from affectflow.features.timing.chain import TimingOptions, time_words
 from affectflow.features.timing.ctc import CtcAligner
-from affectflow.pipeline.stages.clips import as_clip, located_utterances
+from affectflow.pipeline.stages.clips import as_clip, located_rows
 from affectflow.pipeline.workspace.paths import Workspace
 from affectflow.training.methods.registry import METHODS
 from benchmarks.aligners import mosi_clips, strays
@@ -60,7 +60,7 @@ def test_stored_frames_are_those_of_one_clip_at_a_time_in_float32(built, modalit
     store = open_store(built / "data/mosi")
     stream, stored = store.info.streams[modality], store.stream(modality, "frames")
     worst = 0
-    for row, utterance in list(enumerate(located_utterances(Workspace(built, built), "mosi")))[::8]:
+    for row, utterance in list(enumerate(located_rows(Workspace(built, built), "mosi")))[::8]:
         if utterance.audio:
             alone = extract(stream.kind, utterance.video, text=utterance.text, **stream.options)
             worst = max(worst, np.abs(stored[row].values - alone.values).max())
@@ -69,7 +69,7 @@ def test_stored_frames_are_those_of_one_clip_at_a_time_in_float32(built, modalit
 
 
 def test_swapped_transcripts_are_flagged_and_few_others(built):
-    clips = [as_clip(row) for row in located_utterances(Workspace(built, built), "mosi") if row.audio]
+    clips = [as_clip(row) for row in located_rows(Workspace(built, built), "mosi") if row.audio]
     swapped = np.random.default_rng(0).permutation(len(clips))[: round(len(clips) / 5)]
     wrong = [
         replace(clips[one], words=clips[other].words)

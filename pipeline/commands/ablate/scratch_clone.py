@@ -11,14 +11,13 @@ from pathlib import Path
 
 from affectflow.errors import AffectflowError
 from affectflow.files import atomic_path
+from affectflow.pipeline.workspace.dvc_calls import share_cache, stage_outputs
 from affectflow.pipeline.workspace.git import git
 from affectflow.pipeline.workspace.paths import STATE
 
 
 def make_clone(folder: Path, clone: Path) -> Path:
     """The workspace's last commit, with its uncommitted changes to tracked files and its own code."""
-    from dvc.repo import Repo
-
     if not git(folder, "rev-list", "--max-count=1", "--all"):
         raise AffectflowError("DVC's experiments start from a commit. Commit the workspace first.")
     git(folder, "clone", "--quiet", "--shared", ".", clone)
@@ -31,10 +30,8 @@ def make_clone(folder: Path, clone: Path) -> Path:
         elif (clone / name).is_file():
             (clone / name).unlink()
     git(clone, "add", "--all")
-    with Repo(str(folder)) as original, Repo(str(clone)) as copy, copy.config.edit("local") as config:
-        config["cache"]["dir"] = original.cache.local_cache_dir
-        config["core"]["site_cache_dir"] = str(clone.parent / "site")
-        written = {out.def_path.partition("/")[0] for out in original.index.outs if out.stage.cmd}
+    share_cache(folder, clone)
+    written = {path.partition("/")[0] for path in stage_outputs(folder)}
     links = _link_the_rest(folder, clone, {*written, STATE, ".git", ".dvc", "dvc.lock", "__pycache__"})
     patterns = (re.sub(r"([\\*?\[ ])", r"\\\1", link.relative_to(clone).as_posix()) for link in links)
     with atomic_path(clone / ".git/info/exclude") as path:

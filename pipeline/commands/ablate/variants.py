@@ -33,8 +33,7 @@ STAY_HERE = {"DVC_STUDIO_OFFLINE": "true", "DVC_EXP_AUTO_PUSH": "false"}
 # DVC in a process of its own, which ends if this one is killed.
 DVC = (
     "from affectflow.pipeline.execution.processes import end_with_parent; end_with_parent();"
-    "from affectflow.pipeline.workspace.chatter import hide_dvc_chatter; hide_dvc_chatter();"
-    "from dvc.cli import main; raise SystemExit(main())"
+    "from affectflow.pipeline.workspace.dvc_calls import run_dvc; raise SystemExit(run_dvc())"
 )
 
 

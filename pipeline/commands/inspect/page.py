@@ -18,7 +18,7 @@ from affectflow.features.media.audio import SAMPLE_RATE, read_audio
 from affectflow.features.media.pcm import as_pcm
 from affectflow.files import atomic_path
 from affectflow.pipeline.commands.inspect.tracks import MOST_TRACKS, Track, feature_tracks, waveform
-from affectflow.pipeline.stages.clips import as_clip, located_utterances
+from affectflow.pipeline.stages.clips import as_clip, located_rows
 from affectflow.pipeline.workspace.paths import Workspace
 from affectflow.records import Clip
 from affectflow.store.frames import read_frames_at
@@ -101,7 +101,7 @@ def _recording(workspace: Workspace, store: Store, corpus: str, id_: str, scale:
     """What comes from the raw files. Without them, the page says so and shows the rest."""
     shown: dict[str, Any] = {"sound": None, "waveform": "", "faces": [], "notes": []}
     try:
-        clip = as_clip(next(row for row in located_utterances(workspace, corpus) if row.id == id_))
+        clip = as_clip(next(row for row in located_rows(workspace, corpus) if row.id == id_))
     except AffectflowError as error:
         return shown | {"notes": [f"No sound or faces are shown. {error}"]}
     try:

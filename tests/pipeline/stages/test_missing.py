@@ -55,8 +55,8 @@ def workspace_with(folder, changes=None):
 )
 def test_a_part_that_lacks_too_much_is_refused_unless_the_limit_is_raised(tmp_path, rows, folds, message):
     with pytest.raises(AffectflowError, match=message):
-        MissingRows(workspace_with(tmp_path).params, "demo", rows, folds)
-    MissingRows(workspace_with(tmp_path, {"corpora.demo.max_missing": 1}).params, "demo", rows, folds)
+        MissingRows.of(workspace_with(tmp_path).params, "demo", rows, folds)
+    MissingRows.of(workspace_with(tmp_path, {"corpora.demo.max_missing": 1}).params, "demo", rows, folds)
 
 
 @pytest.mark.parametrize(
@@ -79,7 +79,7 @@ def test_a_part_that_lacks_too_much_is_refused_unless_the_limit_is_raised(tmp_pa
     ],
 )
 def test_what_harms_no_part_passes_and_further_losses_still_count(tmp_path, rows, folds, changes):
-    missing = MissingRows(workspace_with(tmp_path, changes).params, "demo", rows, folds)
+    missing = MissingRows.of(workspace_with(tmp_path, changes).params, "demo", rows, folds)
     with pytest.raises(AffectflowError, match="no usable media"):
         missing.add({n: [Problem("audio", "failed", "unreadable")] for n in range(4, 10)})
 
@@ -89,7 +89,7 @@ def test_real_mosi_s_one_damaged_video_passes_under_a_grouped_split(tmp_path, re
     workspace = workspace_with(tmp_path, {"corpora.demo": entry})
     corpus = workspace.reader("demo").load()
     assert sum(row.video is None for row in corpus.utterances) == 8
-    MissingRows(workspace.params, "demo", corpus.utterances, corpus.folds)
+    MissingRows.of(workspace.params, "demo", corpus.utterances, corpus.folds)
 
 
 def align_with_faces_in(folder, positions):
