@@ -122,12 +122,6 @@ class Predictions:
         }
 
 
-def read_validation(results_dir: Path, target: Target) -> Predictions | None:
-    path = results_dir / VALIDATION_FILE
-    has_rows = path.is_file() and "truth" in _open(path).schema.names
-    return Predictions(results_dir, target, VALIDATION_FILE) if has_rows else None
-
-
 def validation_digest(results_dir: Path) -> str:
     """The same for results that were validated on the same rows and labels, with the same seeds."""
     columns = ["seed", "fold", "id", "truth"]

@@ -11,7 +11,7 @@ from affectflow.files import atomic_path
 from affectflow.records import Target
 from affectflow.training.evaluation.conditions import FIXED
 from affectflow.training.evaluation.estimates import Estimate
-from affectflow.training.evaluation.results import METRICS_FILE, Predictions, mean_name, read_validation
+from affectflow.training.evaluation.results import METRICS_FILE, VALIDATION_FILE, Predictions, mean_name
 from affectflow.training.metrics import KEY_METRICS, METRICS
 from affectflow.training.tasks.base import Floats
 from affectflow.training.tasks.registry import task_of
@@ -32,8 +32,7 @@ def write_metrics(
     """
     predictions = Predictions(results_dir, target)
     summary = _metrics(predictions) | {"fits": len(predictions.fits)}
-    if validation := read_validation(results_dir, target):
-        summary["validation"] = _metrics(validation)
+    summary["validation"] = _metrics(Predictions(results_dir, target, VALIDATION_FILE))
     summary |= {
         key: texts for key, texts in (("data_cautions", data_cautions), ("cautions", cautions)) if texts
     }

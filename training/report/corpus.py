@@ -12,7 +12,7 @@ from affectflow.training.evaluation.bootstrap import Bootstrap
 from affectflow.training.evaluation.cautions import data_cautions, prediction_cautions
 from affectflow.training.evaluation.conditions import FIXED, Condition
 from affectflow.training.evaluation.estimates import Estimate
-from affectflow.training.evaluation.results import PREDICTIONS_FILE, Predictions, mean_name, read_validation
+from affectflow.training.evaluation.results import PREDICTIONS_FILE, VALIDATION_FILE, Predictions, mean_name
 from affectflow.training.report.result import Measured, Result, Scored
 from affectflow.training.report.standing import Standing, best_of
 from affectflow.training.tasks.base import Floats
@@ -56,8 +56,8 @@ class CorpusResults:
     def _add(self, result: Result, has_rivals: bool) -> None:
         predictions = Predictions(result.folder, self.target)
         test, validation = (
-            Measured.of(result, each, self.row_of, self.labels) if each else Measured({}, {})
-            for each in (predictions, read_validation(result.folder, self.target))
+            Measured.of(result, each, self.row_of, self.labels)
+            for each in (predictions, Predictions(result.folder, self.target, VALIDATION_FILE))
         )
         if not self.scored:
             self.bootstrap = self._bootstrap(predictions.ids)

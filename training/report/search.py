@@ -65,7 +65,7 @@ def search_blocks(scored: Scored) -> list[Block]:
 
 def _cell(value: Any) -> Cell:
     is_number = isinstance(value, int | float) and not isinstance(value, bool)
-    return Number(value, 0 if isinstance(value, int) else None) if is_number else option_text(value)
+    return Number(value, 0 if value % 1 == 0 else None) if is_number else option_text(value)
 
 
 def _trials(result: Result, trials: pd.DataFrame, options: list[str], heading: str) -> Table:

@@ -1,9 +1,10 @@
+import json
 from xml.etree import ElementTree
 
 import pandas as pd
 import pytest
 
-from affectflow.training.report import write_report
+from affectflow.training.report import Result, write_report
 from tests.builders.results import (
     EMOTION,
     HOSTILE,
@@ -12,6 +13,7 @@ from tests.builders.results import (
     build_store,
     made_up_predictions,
 )
+from tests.builders.store import CLASSES, make_rows, train_entries, write_store
 
 VALUES = {"learning_rate": [0.0001234, 0.001, 0.01, 0.003], "rank": [2, 4, 8, 4], "name": list(HOSTILE)}
 SCORES = [[0.7, 0.9, None, 0.8], [0.9, None, None, 0.6]]
@@ -69,3 +71,27 @@ def test_the_criterion_is_named_and_a_share_is_in_per_cent(tmp_path, criterion, 
     result = build_searched(tmp_path / "a", store, "a", {"deep": [True, False]}, [[0.4, 0.6]], criterion)
     write_report([result], tmp_path)
     assert pd.read_csv(tmp_path / "tables/talk-chosen-a.csv")[column].item() == pytest.approx(best)
+
+
+def test_a_real_search_and_its_reuse_reach_the_report(tmp_path):
+    search = {
+        "learning_rate": {"low": 0.001, "high": 0.1, "log": True},
+        "patience": [None, 1],
+        "epochs": [1, 2],
+    }
+    entries = {
+        "tuned": {"kind": "lmf", "search": search, "trials": 4},
+        "again": {"kind": "lmf", "options_from": "tuned"},
+    }
+    store, results = write_store(tmp_path / "store", make_rows(target=CLASSES), CLASSES), []
+    for count, name in enumerate(entries, 1):
+        train_entries(tmp_path / name, store, dict(list(entries.items())[:count]))
+        results.append(Result("own", name, store.layout.folder, tmp_path / name / "results"))
+    tables = write_report(results, tmp_path / "report").parent / "tables"
+    card = json.loads((tmp_path / "again/models/seed0-fold0/model.json").read_text())
+    tuned, again = (pd.read_csv(tables / f"own-chosen-{name}.csv").iloc[0] for name in entries)
+    assert [tuned["learning_rate"], again["learning_rate"]] == pytest.approx(
+        [card["options"]["learning_rate"]] * 2
+    )
+    validated = pd.read_csv(tables / "own-complete.csv")["Weighted F1 (%) validation"]
+    assert list(validated) == pytest.approx([tuned["Validation Weighted F1 (%)"]] * 2)
