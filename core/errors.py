@@ -1,6 +1,13 @@
 """The two kinds of failure that a user can act on."""
 
+from collections.abc import Sequence
+
 MEDIA_ABSENT = "media file is absent"
+
+
+def first_few(names: Sequence[str], shown: int, separator: str = ", ") -> str:
+    """For a message, as in `a, b and 12 more`."""
+    return separator.join(names[:shown]) + f" and {len(names) - shown:,} more" * (len(names) > shown)
 
 
 class AffectflowError(Exception):

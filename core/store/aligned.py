@@ -1,4 +1,4 @@
-"""`aligned.parquet`: one row per utterance, with every stream cut into the same steps."""
+"""`aligned.parquet`: a corpus's rows, with every stream cut into the same steps."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ from affectflow.store.recipe import Recipe
 
 @dataclass(frozen=True)
 class Steps:
-    """One stream of one utterance, by word, grid step or frame."""
+    """One stream of one row, by word, grid step or frame."""
 
     values: NDArray[np.float32]
     """[T, D]; zero in steps that are not valid."""
@@ -27,7 +27,7 @@ class Steps:
 
 @dataclass(frozen=True)
 class AlignedRow:
-    utterance: Utterance
+    annotated: Utterance
     split: Split | None
     duration: float
     words: Sequence[Word]
@@ -40,10 +40,10 @@ class AlignedRow:
     """Audio and vision, where the store has a grid."""
 
 
-def write_aligned(path: Path, info: Recipe, rows: Iterable[AlignedRow], extras: Sequence[str] = ()) -> None:
+def write_aligned(path: Path, recipe: Recipe, rows: Iterable[AlignedRow], extras: Sequence[str] = ()) -> None:
     """`extras` names the further labels, which become columns."""
     fields = [
-        *annotation_fields(info.corpus.target),
+        *annotation_fields(recipe.corpus.target),
         *((name, pa.float64()) for name in extras),
         ("split", pa.string()),
         ("transcript", pa.string()),
@@ -55,19 +55,19 @@ def write_aligned(path: Path, info: Recipe, rows: Iterable[AlignedRow], extras: 
         ("word_end", TIMES),
         ("word_score", TIMES),
     ]
-    for modality, stream in info.streams.items():
-        has_grid = modality != "text" and info.grid_step is not None
+    for modality, stream in recipe.streams.items():
+        has_grid = modality != "text" and recipe.grid_step is not None
         for name in (modality, f"{modality}_grid") if has_grid else (modality,):
             fields += [(name, matrix_type(len(stream.pooled_names))), (f"{name}_valid", FLAGS)]
-    write_rows(path, pa.schema(fields), (_cells(row, extras) for row in rows), info.model_dump(mode="json"))
+    write_rows(path, pa.schema(fields), (_cells(row, extras) for row in rows), recipe.model_dump(mode="json"))
 
 
 def _cells(row: AlignedRow, extras: Sequence[str]) -> dict[str, Any]:
     cells = {
-        **vars(row.utterance),
+        **vars(row.annotated),
         **vars(row),
-        **{name: row.utterance.extras.get(name) for name in extras},
-        "transcript": row.utterance.text,
+        **{name: row.annotated.extras.get(name) for name in extras},
+        "transcript": row.annotated.text,
         "words": [word.text for word in row.words],
         "word_start": [word.start for word in row.words],
         "word_end": [word.end for word in row.words],

@@ -1,4 +1,4 @@
-"""`features/<extractor>.parquet`: one row per utterance, at the extractor's own rate."""
+"""`features/<extractor>.parquet`: each row's frames, at the extractor's own resolution."""
 
 import json
 from collections.abc import Iterable, Iterator
@@ -15,15 +15,15 @@ from affectflow.store.recipe import StreamRecipe
 from affectflow.store.tables import PROBLEM
 
 
-def write_frames(path: Path, info: StreamRecipe, rows: Iterable[tuple[str, Frames]]) -> None:
+def write_frames(path: Path, recipe: StreamRecipe, rows: Iterable[tuple[str, Frames]]) -> None:
     schema = pa.schema(
         [
             ("id", pa.string()),
-            ("values", matrix_type(len(info.columns))),
+            ("values", matrix_type(len(recipe.columns))),
             ("start", TIMES),
             ("end", TIMES),
             ("valid", FLAGS),
-            *([("voiced", FLAGS)] if info.has_voicing else []),
+            *([("voiced", FLAGS)] if recipe.has_voicing else []),
             ("problems", pa.list_(PROBLEM)),
             ("info", pa.string()),
         ]
@@ -38,7 +38,7 @@ def write_frames(path: Path, info: StreamRecipe, rows: Iterable[tuple[str, Frame
         }
         for id_, frames in rows
     )
-    write_rows(path, schema, cells, info.model_dump(mode="json"))
+    write_rows(path, schema, cells, recipe.model_dump(mode="json"))
 
 
 def read_stream_recipe(path: Path) -> StreamRecipe:

@@ -36,10 +36,10 @@ def annotation_fields(target: Target) -> list[tuple[str, pa.DataType]]:
     ]
 
 
-def write_manifest(path: Path, info: CorpusInfo, utterances: Sequence[Utterance]) -> None:
+def write_manifest(path: Path, corpus: CorpusInfo, rows: Sequence[Utterance]) -> None:
     schema = pa.schema(
         [
-            *annotation_fields(info.target),
+            *annotation_fields(corpus.target),
             ("text", pa.string()),
             *((key, MEDIA) for key in MEDIA_FIELDS),
             ("word_times", pa.list_(pa.list_(pa.float64()))),
@@ -47,12 +47,12 @@ def write_manifest(path: Path, info: CorpusInfo, utterances: Sequence[Utterance]
             ("problems", pa.list_(PROBLEM)),
         ]
     )
-    write_rows(path, schema, map(asdict, utterances), info.model_dump(mode="json"))
+    write_rows(path, schema, map(asdict, rows), corpus.model_dump(mode="json"))
 
 
 def read_manifest(path: Path) -> tuple[CorpusInfo, list[Utterance]]:
     file = ParquetFile(path)
-    utterances = []
+    rows = []
     for row in file.rows():
         for key in MEDIA_FIELDS:
             row[key] = row[key] and Media(**{**row[key], "crop": tuple(row[key]["crop"])})
@@ -60,5 +60,5 @@ def read_manifest(path: Path) -> tuple[CorpusInfo, list[Utterance]]:
             row["word_times"] = tuple(map(tuple, row["word_times"]))
         row["extras"] = dict(row["extras"])
         row["problems"] = tuple(Problem(**problem) for problem in row["problems"])
-        utterances.append(Utterance(**row))
-    return CorpusInfo.model_validate(file.about), utterances
+        rows.append(Utterance(**row))
+    return CorpusInfo.model_validate(file.about), rows

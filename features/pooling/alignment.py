@@ -1,4 +1,4 @@
-"""One row of the aligned store, from an utterance's word times and frames."""
+"""One row of the aligned store, from its word times and frames."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -17,14 +17,14 @@ def at_word_times(text: Frames, timing: Frames) -> Frames:
 
 
 def align_row(
-    info: Recipe,
-    utterance: Utterance,
+    recipe: Recipe,
+    row: Utterance,
     split: Split | None,
     timing: Frames,
     streams: Mapping[Modality, Frames],
 ) -> tuple[AlignedRow, list[Problem]]:
     """The row, and all that is wrong with it."""
-    problems = [*utterance.problems, *timing.problems]
+    problems = [*row.problems, *timing.problems]
     # The grid's extent comes from the streams alone, so that it says nothing of the words.
     ends = [frames.end[-1] for modality, frames in streams.items() if modality != "text" and len(frames.end)]
     steps = grid(max(ends, default=0.0))
@@ -32,12 +32,12 @@ def align_row(
     by_grid: dict[Modality, Steps] = {}
     for modality, frames in streams.items():
         problems += frames.problems
-        stream = info.streams[modality]
+        stream = recipe.streams[modality]
         if modality == "text" and len(frames.values) == len(timing.values):
             by_word[modality] = Steps(frames.values, frames.valid)
             continue
         by_word[modality] = pool(frames, stream.columns, timing.start, timing.end)
-        if modality != "text" and info.grid_step is not None:
+        if modality != "text" and recipe.grid_step is not None:
             by_grid[modality] = pool(frames, stream.columns, *steps)
         elif frames.valid.any() and not len(timing.start):
             problems.append(Problem(modality, "absent", "no words and no grid to pool the frames into"))
@@ -46,14 +46,14 @@ def align_row(
             problems.append(Problem(modality, "absent", reason))
         if stream.has_voicing and frames.valid.any() and (frames.voiced is None or not frames.voiced.any()):
             problems.append(Problem(modality, "suspect", "no voiced frame, so the voiced columns are zero"))
-    row = AlignedRow(
-        utterance,
+    aligned = AlignedRow(
+        row,
         split,
         timing.info["duration"],
-        as_words(split_words(utterance.text), timing),
+        as_words(split_words(row.text), timing),
         timing.info["aligner"],
         timing.info["fit"],
         by_word,
         by_grid,
     )
-    return row, list(dict.fromkeys(problems))
+    return aligned, list(dict.fromkeys(problems))

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from affectflow.features.nearest import nearest
+from affectflow.features.overlap import overlap
 from affectflow.records import Column, Frames
 from affectflow.store.aligned import Steps
 from affectflow.words import TYPICAL_WORD_SECONDS
@@ -47,8 +48,8 @@ def pool(frames: Frames, columns: Sequence[Column], start: Times, end: Times) ->
             np.searchsorted(reached, start[spans].min() - REACH_SECONDS),
             np.searchsorted(frames.start, end[spans].max() + REACH_SECONDS),
         )
-        overlap = _overlap(frames.start[near], frames.end[near], start[spans], end[spans])
-        weights = _shares(overlap * frames.valid[near])
+        shared = _shared_seconds(frames.start[near], frames.end[near], start[spans], end[spans])
+        weights = _shares(shared * frames.valid[near])
         nearby = frames.values[near].astype(np.float64)
         block = values[spans]
         valid[spans] = weights.any(axis=1)
@@ -68,13 +69,13 @@ def pool(frames: Frames, columns: Sequence[Column], start: Times, end: Times) ->
     return Steps(values, valid)
 
 
-def _overlap(frame_start: Times, frame_end: Times, start: Times, end: Times) -> NDArray[np.float64]:
-    """[spans, frames], in seconds."""
-    signed = np.minimum(end[:, None], frame_end) - np.maximum(start[:, None], frame_start)
-    overlap = np.where(signed > TOUCH_SECONDS, signed, 0)
-    apart = ~overlap.any(axis=1)
-    overlap[apart] = np.maximum(signed[apart] + REACH_SECONDS, 0)
-    return overlap
+def _shared_seconds(frame_start: Times, frame_end: Times, start: Times, end: Times) -> NDArray[np.float64]:
+    """[spans, frames]"""
+    signed = overlap(start[:, None], end[:, None], frame_start, frame_end)
+    shared = np.where(signed > TOUCH_SECONDS, signed, 0)
+    apart = ~shared.any(axis=1)
+    shared[apart] = np.maximum(signed[apart] + REACH_SECONDS, 0)
+    return shared
 
 
 def _shares(weights: NDArray[np.float64]) -> NDArray[np.float64]:

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from affectflow.errors import AffectflowError, ClipError
+from affectflow.features.overlap import overlap
 from affectflow.features.published import source
 from affectflow.features.published.frame_clock import FrameClock, filled_span
 from affectflow.features.published.layouts import PickledPart, as_text, read_parts
@@ -128,7 +129,7 @@ def _word_weights(
     if "step_words" in part:
         # The file's words and ours may be cut at different places, but they have the same characters.
         ours, theirs = (np.cumsum([0, *map(len, map(_letters, w))]) for w in (words, part["step_words"][row]))
-        return (_overlap(ours, theirs) > 0).astype(np.float64), []
+        return (_shared(ours, theirs) > 0).astype(np.float64), []
     span, owners = _token_span(part, row, modality, filled), None
     if "word_index" in part and not as_text(part["raw_text"][row]).strip():
         owners = part["word_index"][row]
@@ -143,7 +144,7 @@ def _word_weights(
         lost = int((~weights.any(axis=1)).sum())
         return weights, [f"words that the pickle cut off: {lost} of {len(words)}"] if lost else []
     steps = span.stop - span.start
-    weights = _overlap(np.linspace(span.start, span.stop, len(words) + 1), np.arange(len(filled) + 1))
+    weights = _shared(np.linspace(span.start, span.stop, len(words) + 1), np.arange(len(filled) + 1))
     doubt = f"steps spread evenly over the words, as they do not match: {steps} steps, {len(words)} words"
     return weights, [] if steps in (0, len(words)) else [doubt]
 
@@ -152,13 +153,9 @@ def _letters(word: str) -> str:
     return "".join(word.split())
 
 
-def _overlap(edges: NDArray[Any], other_edges: NDArray[Any]) -> NDArray[np.float64]:
+def _shared(edges: NDArray[Any], other_edges: NDArray[Any]) -> NDArray[np.float64]:
     """How much each span between `edges` shares with each span between `other_edges`."""
-    ends, starts = (
-        np.minimum(edges[1:, None], other_edges[1:]),
-        np.maximum(edges[:-1, None], other_edges[:-1]),
-    )
-    return np.maximum(ends - starts, 0.0)
+    return np.maximum(overlap(edges[:-1, None], edges[1:, None], other_edges[:-1], other_edges[1:]), 0.0)
 
 
 def _token_span(part: PickledPart, row: int, modality: str, filled: NDArray[np.bool_]) -> slice:

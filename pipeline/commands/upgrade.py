@@ -110,7 +110,13 @@ def _compare_with_defaults(workspace: Workspace) -> None:
     entries = {f"{name}.{key}": entry for name in ENTRIES for key, entry in sections[name].items()}
     repeated, differing = [], []
     for key, written in (entries | {name: sections[name] for name in OPTION_SECTIONS}).items():
-        now, same = with_defaults(key, written), []
+        if "options_from" in (written or {}):
+            continue  # What it leaves out comes from another entry, and not from the defaults.
+        try:
+            now, same = with_defaults(key, written), []
+        except AffectflowError as error:
+            say(f"{key} was not compared with its defaults: {error}")
+            continue
         for name, without in _without_each(key, written or {}):
             if without == now:
                 same.append(name)

@@ -6,11 +6,12 @@ from dataclasses import dataclass
 from math import inf
 
 from affectflow.errors import MediaError
+from affectflow.features.overlap import overlap
 from affectflow.pipeline.corpora.splits import Copies
 from affectflow.records import SPLITS, Media, Split, Utterance, media_of
 
 MIN_OVERLAP = 0.25  # of the shorter span; neighbours that were cut with a margin share less
-MIN_TURN_OVERLAP = 0.9  # of the longer span, for two speakers' turns: people do talk over each other
+MIN_DIALOG_OVERLAP = 0.9  # of the longer span, for two speakers' rows: people do talk over each other
 
 
 @dataclass(frozen=True)
@@ -71,12 +72,12 @@ def _pairs(cuts: Sequence[_Cut]) -> Iterator[tuple[_Cut, _Cut]]:
 def _same_clip(earlier: _Cut, later: _Cut) -> bool:
     if earlier.crop and later.crop and earlier.crop != later.crop:
         return False
-    overlap = min(earlier.span[1], later.span[1]) - later.span[0]
+    shared = float(overlap(*earlier.span, *later.span))
     shorter, longer = sorted(cut.span[1] - cut.span[0] for cut in (earlier, later))
     speakers = {earlier.row.speaker, later.row.speaker} - {None}
     if len(speakers) > 1 and earlier.row.recording == later.row.recording:
-        return overlap >= MIN_TURN_OVERLAP * longer
-    return overlap >= MIN_OVERLAP * shorter
+        return shared >= MIN_DIALOG_OVERLAP * longer
+    return shared >= MIN_OVERLAP * shorter
 
 
 def _holds_a_clip(media: Media) -> bool:

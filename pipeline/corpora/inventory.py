@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
+from affectflow.errors import first_few
 from affectflow.pipeline.corpora import splits
 from affectflow.pipeline.corpora.reader import Corpus
 from affectflow.records import SPLITS
@@ -32,8 +33,7 @@ def _against(found: int, published: int | None) -> str:
 
 
 def _some(names: Sequence[str]) -> str:
-    more = f" and {len(names) - NAMES_SHOWN:,} more" if len(names) > NAMES_SHOWN else ""
-    return f"{len(names):,} ({', '.join(names[:NAMES_SHOWN])}{more})"
+    return f"{len(names):,} ({first_few(names, NAMES_SHOWN)})"
 
 
 def _sizes(corpus: Corpus) -> Iterator[str]:

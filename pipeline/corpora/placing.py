@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
+from affectflow.errors import first_few
 from affectflow.pipeline.corpora import splits
 from affectflow.pipeline.corpora.draw import Draw, Line, Parts, drawn_part
 from affectflow.records import Split, Utterance
@@ -75,15 +76,11 @@ def broken_promise(
         for number, fold in enumerate(folds):
             for name, parts in splits.shared(rows, drawn_part(draw.way, fold), unit).items():
                 own = [row.id for row in rows if getattr(row, unit) == name]
-                sides = (_some(part, [id_ for id_ in own if fold.get(id_) == part]) for part in parts)
+                ids = {part: [id_ for id_ in own if fold.get(id_) == part] for part in parts}
+                sides = (f"{part} ({first_few(ids[part], ROWS_SHOWN)})" for part in parts)
                 where = f" of fold {number}" * (len(folds) > 1)
                 return unit, f"the {unit} '{name}' is now in {' and '.join(sides)}{where}"
     return None
-
-
-def _some(part: Split, ids: Sequence[str]) -> str:
-    more = f" and {len(ids) - ROWS_SHOWN:,} more" * (len(ids) > ROWS_SHOWN)
-    return f"{part} ({', '.join(ids[:ROWS_SHOWN])}{more})"
 
 
 def _apart(draw: Draw, rows: Sequence[Utterance]) -> tuple[splits.Unit, ...]:

@@ -10,7 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import get_args
 
-from affectflow.errors import AffectflowError
+from affectflow.errors import AffectflowError, first_few
 from affectflow.pipeline.corpora import placing, splits
 from affectflow.pipeline.corpora.copies import find_copies, parted
 from affectflow.pipeline.corpora.draw import Draw, lines_of
@@ -64,8 +64,7 @@ class KeptSplits:
         final = self._keep(split.way, used, split, copies) if split.way else split
         if not (pairs := parted(copies, final.folds)):
             return final
-        more = f"; and {len(pairs) - PAIRS_SHOWN:,} more" * (len(pairs) > PAIRS_SHOWN)
-        named = f"{'; '.join(pairs[:PAIRS_SHOWN])}{more}"
+        named = first_few(pairs, PAIRS_SHOWN, "; ")
         if split.official:
             return replace(final, description=f"{final.description}; the same clip in two parts: {named}")
         advice = "Remove one row of each pair, or correct its file or its times."

@@ -22,6 +22,7 @@ from tests.builders.video import OTHER_LOOK, write_video
 
 DEMO = Path(demo.__file__).parent / "corpus"
 MAC_STUB = b"\x00\x05\x16\x07\x00\x02\x00\x00Mac OS X\xb0"
+LFS_POINTER = f"version https://git-lfs.github.com/spec/v1\noid sha256:{'4d' * 32}\nsize 81920\n"
 
 
 def make_reader(name, root, **options):

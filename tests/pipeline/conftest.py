@@ -1,5 +1,12 @@
 import pytest
 
+from tests.builders.splits import Bench
+
+
+@pytest.fixture
+def bench(tmp_path):
+    return Bench(tmp_path)
+
 
 @pytest.fixture(scope="session", autouse=True)
 def shared_server(prefect_server):

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from affectflow.errors import AffectflowError
+from affectflow.errors import AffectflowError, first_few
 from affectflow.features.published.layouts import ID_SEPARATOR
 from affectflow.features.published.pickles import ABOUT, TOKENIZER
 from affectflow.files import atomic_path
@@ -126,8 +126,8 @@ def _row_notes(store: Store, fold: int, tokens: Mapping[int, PieceSteps], max_to
     notes = []
     for what, rows in groups.items():
         if rows:
-            shown = ", ".join(store.ids[row] for row in rows[:IDS_SHOWN])
-            notes.append(f"Rows {what}: {len(rows):,} ({shown}{', ...' if len(rows) > IDS_SHOWN else ''}).")
+            shown = first_few([store.ids[row] for row in rows], IDS_SHOWN)
+            notes.append(f"Rows {what}: {len(rows):,} ({shown}).")
     if len(store.folds) > 1:
         notes.append(f"This is fold {fold}; the store has folds 0 to {len(store.folds) - 1}.")
     if absent := [modality for modality in MODALITIES if modality not in store.info.streams]:

@@ -30,8 +30,8 @@ def tokenise(store: Store, limit: int) -> list[PieceSteps]:
     Its steps are those of the grid, where there is one, since steps cut by words would count them.
     """
     words, has_text = store.column("words"), "text" in store.info.streams
-    timed = [m for m in store.info.streams if m != "text" and store.info.grid_step is not None]
-    on_grid = [bool(timed) and not (has_text and row) for row in words]
+    timed = [m for m in store.info.streams if store.served(m, "words", with_text=False) == "grid"]
+    on_grid = [any(store.served(m, "words", bool(row)) == "grid" for m in timed) for row in words]
     grid = np.diff(store.stream(timed[0], "grid").offsets).tolist() if any(on_grid) else []
     rows = []
     for number, row in enumerate(words):

@@ -12,7 +12,7 @@ from affectflow.pipeline.commands.init.params import first_params
 from affectflow.pipeline.commands.init.template import TEMPLATE
 from affectflow.pipeline.corpora.registry import READERS
 from affectflow.pipeline.workspace.git import git
-from affectflow.pipeline.workspace.paths import STATE
+from affectflow.pipeline.workspace.paths import FITS, STATE, STREAMS
 
 DEMO_ROOT = "raw/demo"
 DEFAULT_METHODS = ("self_mm", "late_fusion")
@@ -23,7 +23,7 @@ DEMO_OPTIONS = {"self_mm": {"batch_size": 8, "accumulation": 1, "epochs": 8}}
 OUTPUTS = ("data", "models", "results", "report", "ablation", "inspect", "dvc_plots")
 IGNORED = {
     ".gitignore": [*(f"/{name}/" for name in (STATE, *OUTPUTS)), "__pycache__/", "/.venv/"],
-    ".dvcignore": [*(f"/{STATE}/{name}/" for name in ("rows", "fits", "streams")), ".*.partial"],
+    ".dvcignore": [*(f"/{STATE}/{name}/" for name in ("rows", FITS, STREAMS)), ".*.partial"],
 }
 FILES = {
     **{name: "".join(f"{line}\n" for line in lines) for name, lines in IGNORED.items()},

@@ -119,11 +119,11 @@ class CmuReader(Reader):
             clips = [clip[:-2] for clip in clips]
         rows = sheet.keyed(f"{video}_{clip}" for video, clip in zip(videos, clips, strict=True))
         footage = Footage(self.tree, videos)
-        utterances = []
+        listed = []
         for (id_, row), recording in zip(rows.items(), videos, strict=True):
             audio, video = footage.clip(id_)
             label, text = row.value("label", SCALE), row["text"]
-            utterances.append(
+            listed.append(
                 Utterance(id_, label, as_written(text), text, recording=recording, audio=audio, video=video)
             )
         split = None
@@ -131,4 +131,4 @@ class CmuReader(Reader):
             fold = {id_: row.choice("mode", SPLIT_NAMES) for id_, row in rows.items()}
             split = Folds([fold], ("recording",), f"by video, from {path.name}")
         notes = {"layout": f"MMSA's, with labels from {self.tree.relative(path)}"}
-        return Listing(SENTIMENT, utterances, split, notes, usual, footage.unmatched())
+        return Listing(SENTIMENT, listed, split, notes, usual, footage.unmatched())

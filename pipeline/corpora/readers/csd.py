@@ -64,7 +64,7 @@ class Csd(CmuReader):
         files = self._files
         timed = files.get("words") or files.get("text")
         words = TimedWords(timed, self.options.word_times) if timed else None
-        rows = [row for key in files["labels"].keys for row in self._utterances(key, words)]
+        rows = [row for key in files["labels"].keys for row in self._rows(key, words)]
         notes = {"layout": "; ".join(f"{role} from {file.path.name}" for role, file in files.items())}
         if words and words.shifted:
             notes["word times"] = "each token takes the time of the row before it"
@@ -110,7 +110,7 @@ class Csd(CmuReader):
         names = {"mosei": "mosei|all labels", "mosi": "mosi|opinion segment labels"}
         return next((corpus for corpus, pattern in names.items() if re.search(pattern, clues)), None)
 
-    def _utterances(self, key: str, words: "TimedWords | None") -> Iterator[Utterance]:
+    def _rows(self, key: str, words: "TimedWords | None") -> Iterator[Utterance]:
         from affectflow.features.published.sequences import video_of
 
         labels, video = self._files["labels"], video_of(key)

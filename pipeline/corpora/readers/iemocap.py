@@ -44,7 +44,7 @@ Times = tuple[tuple[float, float], ...]
 
 
 @dataclass(frozen=True, order=True)
-class Turn:
+class Evaluation:
     dialog: str
     """Such as `Ses01F_impro01`. Its letter is the actor on the left of the picture, and not the speaker."""
     start: float
@@ -75,8 +75,8 @@ class Iemocap(PairedReader):
 
     def read(self) -> Listing:
         classes = CLASSES[self.options.target]
-        turns = sorted(set(self._turns()))
-        if not turns:
+        evaluations = sorted(set(self._evaluations()))
+        if not evaluations:
             raise self.wrong_root("dialog/EmoEvaluation/*.txt")
         texts = {
             found[1]: found[2].strip()
@@ -87,21 +87,21 @@ class Iemocap(PairedReader):
         videos, sounds = Shelf(self.tree, VIDEO_SUFFIXES), Shelf(self.tree, AUDIO_SUFFIXES)
         alignments = Shelf(self.tree, [".wdseg"])
         rows = []
-        for turn in turns:
-            # Asked for every turn, so that the files of the other classes do not count as unmatched.
+        for rated in evaluations:
+            # Asked for every row, so that the files of the other classes do not count as unmatched.
             video, dialog_audio = (
-                shelf.media(turn.dialog, turn.start, turn.end) for shelf in (videos, sounds)
+                shelf.media(rated.dialog, rated.start, rated.end) for shelf in (videos, sounds)
             )
-            audio = sounds.media(turn.name) or dialog_audio or video
-            if turn.code in classes:
-                video = video and replace(video, crop=LEFT_HALF if turn.on_left else RIGHT_HALF)
-                row = self._utterance(turn, classes[turn.code], texts.get(turn.name, ""), alignments)
+            audio = sounds.media(rated.name) or dialog_audio or video
+            if rated.code in classes:
+                video = video and replace(video, crop=LEFT_HALF if rated.on_left else RIGHT_HALF)
+                row = self._row(rated, classes[rated.code], texts.get(rated.name, ""), alignments)
                 rows.append(replace(row, audio=audio, video=video))
         notes = {
-            "layout": "the full release; each turn is cut from the speaker's half of the dialog's video",
+            "layout": "the full release; each row is cut from the speaker's half of the dialog's video",
             "labels": ", ".join(f"{code} is {name}" for code, name in classes.items()),
-            "turns of other classes, left out": left_out(
-                Counter(t.code for t in turns if t.code not in classes)
+            "rows of other classes, left out": left_out(
+                Counter(each.code for each in evaluations if each.code not in classes)
             ),
         }
         target = Target("emotion", tuple(sorted(set(classes.values()))))
@@ -111,39 +111,39 @@ class Iemocap(PairedReader):
     def _annotations(self, folder: str) -> list[Path]:
         return [path for path in self.tree.with_suffix(".txt") if path.parent.name.lower() == folder]
 
-    def _turns(self) -> Iterator[Turn]:
+    def _evaluations(self) -> Iterator[Evaluation]:
         for path in self._annotations("emoevaluation"):
             for number, line in enumerate(read_lines(path, self.options.encoding), 1):
                 if not line.startswith("["):
                     continue
                 found = SUMMARY_LINE.fullmatch(line)
                 if not found:
-                    raise AffectflowError(f"{path}, row {number}: this is not a turn's summary line.")
+                    raise AffectflowError(f"{path}, row {number}: this is not a clip's summary line.")
                 start, end, name, code, *dimensions = found.groups()
                 dialog = name.rpartition("_")[0]
-                yield Turn(dialog, float(start), float(end), name, code, tuple(map(float, dimensions)))
+                yield Evaluation(dialog, float(start), float(end), name, code, tuple(map(float, dimensions)))
 
-    def _utterance(self, turn: Turn, label: str, original: str, alignments: Shelf) -> Utterance:
+    def _row(self, rated: Evaluation, label: str, original: str, alignments: Shelf) -> Utterance:
         text = without_events(original)
         problems = []
         times = None
-        if text and (path := alignments.path(turn.name)):
-            times = supplied_times(split_words(text), read_lines(path), turn.end - turn.start)
+        if text and (path := alignments.path(rated.name)):
+            times = supplied_times(split_words(text), read_lines(path), rated.end - rated.start)
         if text and times is None:
             problems.append(
                 Problem("timing", "repaired", "the corpus has no word times that fit the transcript")
             )
-        if turn.dialog.startswith("Ses05F_script02") and turn.sex == "M":
+        if rated.dialog.startswith("Ses05F_script02") and rated.sex == "M":
             problems.append(Problem("vision", "suspect", "this half of the picture is reported to be black"))
         return Utterance(
-            turn.name,
+            rated.name,
             label,
             text,
             original,
-            speaker=f"{turn.dialog[:5]}_{turn.sex}",
-            recording=turn.dialog,
+            speaker=f"{rated.dialog[:5]}_{rated.sex}",
+            recording=rated.dialog,
             word_times=times,
-            extras=dict(zip(DIMENSIONS, turn.dimensions, strict=True)),
+            extras=dict(zip(DIMENSIONS, rated.dimensions, strict=True)),
             problems=tuple(problems),
         )
 

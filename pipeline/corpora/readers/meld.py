@@ -1,4 +1,4 @@
-"""MELD: 13,708 utterances from the television series Friends (Poria and others, 2019).
+"""MELD: 13,708 clips from the television series Friends (Poria and others, 2019).
 
 Unpack MELD.Raw.tar.gz, and the three archives inside it, anywhere under the root.
 """
@@ -68,7 +68,7 @@ class Meld(Reader):
             sheet = read_sheet(path, columns, aliases=ALIASES, encoding=self.options.encoding)
             ids = (f"{part}_dia{r.whole('dialogue_id')}_utt{r.whole('utterance_id')}" for r in sheet.rows)
             for id_, row in sheet.keyed(ids).items():
-                rows.append(self._utterance(id_, row, clips))
+                rows.append(self._row(id_, row, clips))
                 fold[id_] = SPLIT_NAMES[part]
         sizes = CLASS_SIZES[self.options.target]
         return Listing(
@@ -80,7 +80,7 @@ class Meld(Reader):
             clips.unmatched(),
         )
 
-    def _utterance(self, id_: str, row: Row, clips: Shelf) -> Utterance:
+    def _row(self, id_: str, row: Row, clips: Shelf) -> Utterance:
         original = row["utterance"]
         text = original.translate(OLD_PUNCTUATION)
         problems = []

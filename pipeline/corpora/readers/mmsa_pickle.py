@@ -51,7 +51,7 @@ class MmsaPickle(Reader):
         for name in file.parts:
             if name.lower() not in SPLIT_NAMES:
                 raise AffectflowError(f"{self._path()} has a part '{name}'. Expected: train, valid, test.")
-            found = list(self._utterances(file, name, task))
+            found = list(self._rows(file, name, task))
             rows += found
             fold.update((row.id, SPLIT_NAMES[name.lower()]) for row in found)
         known, usual = (
@@ -91,7 +91,7 @@ class MmsaPickle(Reader):
             raise AffectflowError(f"{self.root} holds several pickles: {names}. Make one of them the root.")
         return found[0]
 
-    def _utterances(self, file: "FeaturePickle", name: str, task: Task) -> Iterator[Utterance]:
+    def _rows(self, file: "FeaturePickle", name: str, task: Task) -> Iterator[Utterance]:
         from affectflow.features.published.layouts import ID_SEPARATOR, as_text
 
         part, path = file.parts[name], str(self._path())

@@ -11,6 +11,7 @@ from pathlib import Path
 from statistics import fmean
 
 from affectflow.errors import AffectflowError
+from affectflow.features.overlap import overlap
 from affectflow.pipeline.corpora.parsing.sheet import read_lines, read_sheet
 from affectflow.pipeline.corpora.parsing.spelling import as_written
 from affectflow.pipeline.corpora.reader import Listing
@@ -85,7 +86,7 @@ class Mosei(CmuReader):
         # A video's segments are neighbours and in order of time, so each file is read from start to end.
         ratings.sort(key=lambda rating: (rating.video, rating.segment.span or (0, 0)))
         footage = Footage(self.tree, (rating.video for rating in ratings))
-        rows = [_utterance(rating, footage) for rating in ratings]
+        rows = [_row(rating, footage) for rating in ratings]
         ids = {row.id for row in rows}
         unlabelled = sum(f"{video}_{number}" not in ids for video in segments for number in segments[video])
         notes = {
@@ -145,22 +146,22 @@ def _from_csd(path: Path, segments: Mapping[str, Mapping[str, Segment]]) -> Iter
             zip(scores.tolist(), labels.intervals(video).tolist(), strict=True)
         ):
             emotions = dict(zip(MOSEI_EMOTIONS, values[1:], strict=True))
-            fits = {number: _overlap(span, segment.span) for number, segment in free.items() if segment.span}
-            best = max(fits, key=fits.__getitem__, default="")
-            if fits.get(best, 0) >= MIN_OVERLAP:
+            shares = {number: _share(span, other.span) for number, other in free.items() if other.span}
+            best = max(shares, key=shares.__getitem__, default="")
+            if shares.get(best, 0) >= MIN_OVERLAP:
                 yield Rating(video, free.pop(best), values[0], emotions)
             else:
                 problem = Problem("label", "suspect", "no transcript segment has this label's times")
                 yield Rating(video, Segment(f"label{index}", tuple(span)), values[0], emotions, (problem,))
 
 
-def _overlap(first: Span, second: Span) -> float:
+def _share(first: Span, second: Span) -> float:
     starts, ends = (max(0, first[0]), max(0, second[0])), (first[1], second[1])
     union = max(ends) - min(starts)
-    return (min(ends) - max(starts)) / union if union > 0 else 1.0
+    return float(overlap(starts[0], ends[0], starts[1], ends[1]) / union) if union > 0 else 1.0
 
 
-def _utterance(rating: Rating, footage: Footage) -> Utterance:
+def _row(rating: Rating, footage: Footage) -> Utterance:
     id_, text = f"{rating.video}_{rating.segment.number}", rating.segment.text
     audio, video = footage.clip(id_)
     problems: tuple[Problem, ...] = ()

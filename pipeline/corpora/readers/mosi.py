@@ -44,7 +44,7 @@ class Mosi(CmuReader):
             raise self.wrong_root("label.csv, OpinionLevelSentiment.csv or CMU_MOSI_Opinion_Labels.csd")
         texts = dict(self._transcripts())
         footage = Footage(self.tree, (opinion.video for opinion in opinions))
-        rows = [_utterance(o, texts, footage) for o in sorted(opinions, key=lambda o: (o.video, o.number))]
+        rows = [_row(o, texts, footage) for o in sorted(opinions, key=lambda o: (o.video, o.number))]
         notes = {"layout": f"CMU's, with labels from {self.tree.relative(path)}"}
         return Listing(SENTIMENT, rows, None, notes, MOSI_COUNTS, footage.unmatched())
 
@@ -80,7 +80,7 @@ def _from_csd(path: Path) -> Iterator[Opinion]:
             yield Opinion(video, number, float(score), None)
 
 
-def _utterance(opinion: Opinion, texts: Mapping[str, str], footage: Footage) -> Utterance:
+def _row(opinion: Opinion, texts: Mapping[str, str], footage: Footage) -> Utterance:
     id_ = f"{opinion.video}_{opinion.number}"
     audio, video = footage.clip(id_)
     problems: tuple[Problem, ...] = ()

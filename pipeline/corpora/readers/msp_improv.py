@@ -23,7 +23,7 @@ NAME = re.compile(r"MSP-IMPROV-(?P<scene>S\d+[A-Z])-(?P<actor>[FM]\d+)-(?P<kind>
 DIMENSION = re.compile(r"\b([AVDN]):\s*(\d+\.?\d*)")
 DIMENSIONS = {"A": "activation", "V": "valence", "D": "dominance", "N": "naturalness"}
 CLASSES = dict(zip("AHNS", FOUR_EMOTIONS, strict=True))
-MMIN_KIND = "S"  # improvised turns other than the target sentence
+MMIN_KIND = "S"  # improvised clips other than the target sentence
 MMIN_MIN_SECONDS = 1.0
 COUNTS = {
     "all": Counts(7787, classes={"angry": 792, "happy": 2640, "neutral": 3470, "sad": 885}),  # HiCMAE's lists
@@ -32,7 +32,7 @@ COUNTS = {
 
 
 @dataclass(frozen=True, order=True)
-class Turn:
+class Consensus:
     name: str
     scene: str
     actor: str
@@ -48,7 +48,7 @@ class MspImprov(PairedReader):
     class Options(PairedReader.Options):
         target: Literal["four_class"] = "four_class"
         subset: Literal["all", "mmin"] = "all"
-        """`mmin` keeps the improvised turns of a second or more that are not the target sentence."""
+        """`mmin` keeps the improvised clips of a second or more that are not the target sentence."""
 
     @staticmethod
     def session(speaker: str) -> str:
@@ -62,35 +62,35 @@ class MspImprov(PairedReader):
         transcripts = self._transcripts()
         rows = []
         omitted: Counter[str] = Counter()
-        for turn in sorted(set(self._turns(path))):
-            video = videos.media(turn.name)
-            audio = sounds.media(turn.name) or video
-            if turn.code not in CLASSES:
-                omitted[f"rated {turn.code}"] += 1
-            elif self.options.subset == "mmin" and turn.kind != MMIN_KIND:
-                omitted[f"of kind {turn.kind}"] += 1
+        for rated in sorted(set(self._consensuses(path))):
+            video = videos.media(rated.name)
+            audio = sounds.media(rated.name) or video
+            if rated.code not in CLASSES:
+                omitted[f"rated {rated.code}"] += 1
+            elif self.options.subset == "mmin" and rated.kind != MMIN_KIND:
+                omitted[f"of kind {rated.kind}"] += 1
             elif self.options.subset == "mmin" and (seconds(audio) or MMIN_MIN_SECONDS) < MMIN_MIN_SECONDS:
                 omitted["under a second"] += 1
             else:
-                file = transcripts.get(turn.name)
+                file = transcripts.get(rated.name)
                 original = " ".join(read_lines(file, self.options.encoding)).strip() if file else ""
                 rows.append(
                     Utterance(
-                        turn.name,
-                        CLASSES[turn.code],
+                        rated.name,
+                        CLASSES[rated.code],
                         without_events(original),
                         original,
-                        speaker=turn.actor,
-                        recording=f"session{self.session(turn.actor)}_{turn.scene}",
+                        speaker=rated.actor,
+                        recording=f"session{self.session(rated.actor)}_{rated.scene}",
                         audio=audio,
                         video=video,
-                        extras=dict(turn.dimensions),
+                        extras=dict(rated.dimensions),
                     )
                 )
         notes = {
             "layout": f"clips found by name, with labels from {self.tree.relative(path)}",
             "labels": "the raters' consensus, not the emotion in the file's name",
-            "turns left out": left_out(omitted),
+            "rows left out": left_out(omitted),
         }
         target, unmatched = Target("emotion", FOUR_EMOTIONS), videos.unmatched() + sounds.unmatched()
         return Listing(target, rows, self.standard_folds(rows), notes, COUNTS[self.options.subset], unmatched)
@@ -101,7 +101,7 @@ class MspImprov(PairedReader):
         places = sorted(files, key=lambda place: "transcri" in place)
         return {_name(files[p]): files[p] for p in places if "transcri" in p or "align" not in p}
 
-    def _turns(self, path: Path) -> Iterator[Turn]:
+    def _consensuses(self, path: Path) -> Iterator[Consensus]:
         for number, line in enumerate(read_lines(path, self.options.encoding), 1):
             file, code, rest = (field.strip() for field in f"{line};;".split(";", 2))
             if not file.upper().startswith(("UTD-IMPROV", "MSP-IMPROV")):
@@ -110,7 +110,7 @@ class MspImprov(PairedReader):
             if not found or code not in (*CLASSES, "O", "X"):
                 raise AffectflowError(f"{path}, row {number}: this is not a clip's name and its consensus.")
             dimensions = tuple((DIMENSIONS[key], float(value)) for key, value in DIMENSION.findall(rest))
-            yield Turn(found[0], found["scene"], found["actor"], found["kind"], code, dimensions)
+            yield Consensus(found[0], found["scene"], found["actor"], found["kind"], code, dimensions)
 
 
 def _name(path: Path) -> str:

@@ -82,6 +82,9 @@ def test_it_stops_before_anything_is_moved_or_made_and_names_the_command(folder,
 
 def test_it_gets_today_s_stages_keeps_its_params_and_needs_nothing_the_second_time(folder, capsys):
     set_params(folder, {"methods.late_fusion.epochs": 7})
+    set_params(
+        folder, {"methods.longer": {"kind": "late_fusion", "options_from": "late_fusion", "epochs": 40}}
+    )
     before = contents(folder)
     said = upgraded(folder, capsys)
     assert f"dvc.yaml: added {RESULTS}/trials.parquet under `outs` of the stage train" in said
@@ -90,7 +93,7 @@ def test_it_gets_today_s_stages_keeps_its_params_and_needs_nothing_the_second_ti
     assert {"/.affectflow/fits/", "/.affectflow/resume/"} <= set((folder / ".dvcignore").read_text().split())
     repeated, differing = said.split("differ from the default")
     assert "  timing: model, revision, language, aligner\n" in repeated
-    assert "epochs" not in repeated
+    assert "epochs" not in repeated  # Without its own, `longer` would have 7.
     assert "  methods.late_fusion.epochs: 7 (default: 40)\n" in differing
     after = contents(folder)
     assert upgraded(folder, capsys).startswith("The workspace is up to date.")

@@ -12,18 +12,12 @@ from affectflow.pipeline.workspace import digests
 from affectflow.records import WHOLE_FRAME, Media, Utterance
 from affectflow.store.manifest import read_manifest
 from tests.builders import corpora
-from tests.builders.corpora import demo_clip, put
-from tests.builders.splits import Bench, sizes, spoken_by
+from tests.builders.corpora import LFS_POINTER, demo_clip, put
+from tests.builders.splits import sizes, spoken_by
 from tests.builders.workspace import set_params
 
 ROWS = spoken_by(range(10))
 OWN_SPLIT = [row | {"split": {"s0": "test", "s1": "valid"}.get(row["speaker"], "train")} for row in ROWS]
-LFS_POINTER = f"version https://git-lfs.github.com/spec/v1\noid sha256:{'0' * 64}\nsize 12345\n"
-
-
-@pytest.fixture
-def bench(tmp_path):
-    return Bench(tmp_path)
 
 
 def copy(bench, source, *ids):

@@ -36,11 +36,6 @@ class Folded(Table):
 """
 
 
-@pytest.fixture
-def bench(tmp_path):
-    return Bench(tmp_path)
-
-
 def runner(bench, way):
     """Runs a table under one way of splitting. Where the table gives a split, it tests `s0`."""
     if way == "grouped":

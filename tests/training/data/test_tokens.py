@@ -19,7 +19,7 @@ def test_a_fine_tuned_model_reads_a_store_s_sentence_as_it_was_written(tmp_path,
     def with_text(*arguments):
         row = aligned(*arguments)
         spoken = [replace(row.words[0], text=word) for word in words]
-        return replace(row, utterance=replace(row.utterance, text=TEXT), words=spoken)
+        return replace(row, annotated=replace(row.annotated, text=TEXT), words=spoken)
 
     monkeypatch.setattr(stores, "_aligned", with_text)
     store = stores.write_store(tmp_path, stores.make_rows((1, 1, 1)))

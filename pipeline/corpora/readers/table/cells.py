@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from unicodedata import normalize
 
+from affectflow.errors import first_few
 from affectflow.pipeline.corpora.parsing.sheet import Row
 
 # How spreadsheets, R and pandas write an empty cell. A transcript that reads so is still a transcript.
@@ -39,8 +40,7 @@ def categories(rows: Sequence[Row], column: str) -> list[str]:
 
 def some(values: Sequence[str]) -> str:
     """The first few different values, for a message."""
-    shown = [f"'{value[:30]}'" for value in dict.fromkeys(values)]
-    return ", ".join(shown[:VALUES_SHOWN]) + ", ..." * (len(shown) > VALUES_SHOWN)
+    return first_few([f"'{value[:30]}'" for value in dict.fromkeys(values)], VALUES_SHOWN)
 
 
 def _plain(name: str) -> str:

@@ -82,7 +82,7 @@ def read_folds(sheet: Sheet, options: TableOptions) -> list[str]:
 def refuse_clip_in_two_parts(
     sheet: Sheet, column: str, clips: Sequence[Media], parts: Sequence[str], options: TableOptions
 ) -> None:
-    """By the file's name, so it holds before the files are there to be hashed."""
+    """By the file's name, so it holds with no workspace and before the files are there to be hashed."""
     first: dict[Media, tuple[Row, str]] = {}
     for row, clip, part in zip(sheet.rows, clips, parts, strict=True):
         if not clip.path or part == UNUSED:

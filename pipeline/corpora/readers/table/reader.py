@@ -63,7 +63,7 @@ class Table(Reader):
         refuse_shared_files(sheet, clips, self.options)
 
         names = zip(*(read_names(sheet, unit, self.options) for unit in splits.UNITS), strict=True)
-        rows = list(starmap(self._utterance, zip(ids, sheet.rows, labels, names, clips, strict=True)))
+        rows = list(starmap(self._row, zip(ids, sheet.rows, labels, names, clips, strict=True)))
         if draws_rows:
             drawn = [row for n, row in enumerate(rows) if column != "split" or parts[n] == "train"]
             refuse_gaps(sheet, drawn, self.options)
@@ -94,7 +94,7 @@ class Table(Reader):
             raise AffectflowError(f"{self.root} holds {names}, which differ.{offer(*choices)}")
         return tables[0]
 
-    def _utterance(
+    def _row(
         self, id_: str, row: Row, label: float | str, names: Sequence[str | None], clip: Media
     ) -> Utterance:
         speaker, recording = names

@@ -10,6 +10,7 @@ from statistics import median
 from typing import TypeVar
 
 from affectflow.errors import AffectflowError
+from affectflow.features.overlap import overlap
 from affectflow.pipeline.corpora.parsing.remedies import Remedy, offer
 from affectflow.pipeline.corpora.parsing.sheet import Row, Sheet, column_name
 from affectflow.pipeline.corpora.parsing.tree import seconds
@@ -113,8 +114,8 @@ def _refuse_open_spans(sharing: Sequence[tuple[Row, Media]], options: TableOptio
         if len(blank := _blank_times(row, clip)) != 1:
             continue
         for other, its in sharing:
-            overlap = its.start < (clip.end or inf) and clip.start < (its.end or inf)
-            if overlap and blank[0] not in _blank_times(other, its):
+            shared = overlap(clip.start, clip.end or inf, its.start, its.end or inf)
+            if shared > 0 and blank[0] not in _blank_times(other, its):
                 raise row.error(
                     f"it has no {blank[0]}, so its clip would reach the {blank[0]} of {row['media']} and "
                     f"overlap that of row {other.number}. Fill in its {blank[0]}."

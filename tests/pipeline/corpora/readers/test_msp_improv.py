@@ -13,7 +13,7 @@ def test_the_label_is_the_raters_in_either_layout(tmp_path, layout):
     assert row.video.path.endswith("S01A-M03-S-FM01.avi")
     assert row.extras == {"activation": 2.6, "valence": 3.2, "dominance": 3.0}
     assert (len(corpus.utterances), len(corpus.folds), corpus.unmatched) == (25, 12, [])
-    assert corpus.info.notes["turns left out"] == "12 rated X"
+    assert corpus.info.notes["rows left out"] == "12 rated X"
 
 
 def test_mmins_subset_is_the_improvised_turns_of_a_second_or_more(tmp_path):

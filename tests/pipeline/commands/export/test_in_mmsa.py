@@ -17,7 +17,7 @@ from tests.builders.store import make_rows, write_store
 
 pytestmark = pytest.mark.long
 
-SCORE_MMSA = Path(__file__).parents[3] / "benchmarks" / "peers" / "score_mmsa.py"
+SCORE_MMSA = Path(__file__).parents[4] / "benchmarks" / "peers" / "score_mmsa.py"
 SIMS_METRICS = """
 import json, sys, torch
 from MMSA.utils import MetricsTop
