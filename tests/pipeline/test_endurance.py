@@ -16,6 +16,7 @@ import pytest
 
 from affectflow import open_store
 from benchmarks.extraction import rows_with_video
+from tests.builders.fits import digests
 from tests.builders.toy import descendants, started, wait_for
 from tests.builders.workspace import affectflow, command, make_workspace, store_bytes
 from tests.conftest import REPOSITORY
@@ -53,6 +54,39 @@ def test_twenty_kills_at_random_moments_end_in_the_same_store(tmp_path):
     print("killed in:", *last_stages)
     affectflow(workspace, "run", "align")
     assert store_bytes(workspace) == store_bytes(undisturbed)
+
+
+def test_twenty_kills_at_random_moments_of_training_end_in_the_same_results(tmp_path):
+    search = {"search": {"learning_rate": {"low": 1e-5, "high": 0.01, "log": True}}, "trials": 8}
+    methods = {
+        "lmf": {"kind": "lmf", "epochs": 120, "patience": None, **search},
+        "mmin": {"kind": "mmin", "epochs": 30, "teacher_epochs": 30, "width": 16, "blocks": 1},
+    }
+    params = {"methods": methods, "train.seeds": [0, 1, 2, 3], "train.protocols": ["P3", "P4"]}
+    undisturbed = make_workspace(tmp_path / "undisturbed", params=params)
+    affectflow(undisturbed, "run", "align")
+    workspace, moments, kept = shutil.copytree(undisturbed, tmp_path / "ws"), random.Random(0), []
+    affectflow(undisturbed, "run")
+
+    def written():
+        return {(path, path.stat().st_mtime_ns) for path in workspace.glob(".affectflow/fits/*/options.json")}
+
+    for _ in range(20):
+        before, stop = written(), moments.choice([os.kill, os.killpg])
+        with started(workspace, "affectflow", "run") as process:
+            wait_for(lambda: written() - before or process.poll() is not None)  # noqa: B023  A worker has begun.
+            time.sleep(moments.uniform(0, 3))
+            stop(process.pid, signal.SIGKILL)
+            assert process.wait() == -signal.SIGKILL
+            wait_for(lambda: not descendants(process.log), 30)
+        kept.append(
+            [len(list(workspace.glob(f".affectflow/fits/*/{name}"))) for name in ("fit.json", "*.state")]
+        )
+    print("finished and half-made fits after each kill:", *kept)
+    assert any(half_made for _, half_made in kept)
+    affectflow(workspace, "run")
+    for pattern in ("results/**/*", "models/**/*"):
+        assert digests(workspace, pattern) == digests(undisturbed, pattern)
 
 
 def repeated_mosi(real_data, root, times):
