@@ -34,6 +34,7 @@ bench: setup $(PEERS)/installed
 	$(BIN)/python -m compileall -q core features pipeline training
 	$(BIN)/python -m benchmarks.extraction $(AFFECTFLOW_TEST_DATA) $(PEERS)/bin/python
 	$(BIN)/python -m benchmarks.workers $(AFFECTFLOW_TEST_DATA)
+	$(BIN)/python -m benchmarks.fits $(AFFECTFLOW_TEST_DATA)
 	$(ONE_THREAD) -m benchmarks.training $(AFFECTFLOW_TEST_DATA) $(PEERS)/bin/python
 	$(ONE_THREAD) -m benchmarks.memory
 

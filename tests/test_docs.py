@@ -30,7 +30,7 @@ from affectflow.pipeline.workspace.fingerprints import validate_extractors
 from affectflow.pipeline.workspace.params import with_changes
 from affectflow.pipeline.workspace.paths import Workspace
 from affectflow.records import Media
-from affectflow.training.fitting.pairing import check_pairing
+from affectflow.pipeline.workspace.methods import check_method
 from affectflow.training.method import Method
 from affectflow.training.methods.registry import METHODS
 from tests.builders.manual import PAGES, blocks, commands
@@ -122,8 +122,8 @@ def test_yaml_blocks_are_valid_params(block, tmp_path):
     validate_extractors(workspace)
     for name, corpus in params.corpora.items():
         parse_options(READERS.load(corpus.reader).Options, corpus.options, name)
-    for method in params.methods.values():
-        check_pairing(method.kind, method.options, params.train, list(params.used), None)
+    for method in params.methods:
+        check_method(params, method)
 
 
 @each("csv")
