@@ -27,10 +27,10 @@ from affectflow.pipeline.commands.cli import app
 from affectflow.pipeline.commands.options import resolved_params
 from affectflow.pipeline.corpora.registry import READERS
 from affectflow.pipeline.workspace.fingerprints import validate_extractors
+from affectflow.pipeline.workspace.methods import check_method
 from affectflow.pipeline.workspace.params import with_changes
 from affectflow.pipeline.workspace.paths import Workspace
 from affectflow.records import Media
-from affectflow.pipeline.workspace.methods import check_method
 from affectflow.training.method import Method
 from affectflow.training.methods.registry import METHODS
 from tests.builders.manual import PAGES, blocks, commands
