@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from affectflow.records import Modality
-from affectflow.training.fitting.precision import large_layers, round_count
+from affectflow.training.fitting.precision import large_layers
 
 Rows = NDArray[np.int64]
 Flags = NDArray[np.bool_]
@@ -73,8 +73,8 @@ class Stream:
         """Apply a layer to each valid step. Nothing is spent on padding."""
         steps = self.packed()
         with large_layers(steps.device):
-            results = layer(round_count(steps))
-        return self.unpack(results[: len(steps)].float())
+            results = layer(steps)
+        return self.unpack(results.float())
 
     def with_values(self, values: Tensor) -> "Stream":
         """The same steps with other values [B, T, D']."""

@@ -5,12 +5,12 @@ from functools import partial
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import pad, scaled_dot_product_attention
+from torch.nn.functional import scaled_dot_product_attention
 from torch.utils.checkpoint import checkpoint
 
 from affectflow.training.batch import Rows, Stream
 from affectflow.training.data.lengths import similar_lengths
-from affectflow.training.fitting.precision import large_layers, round_count
+from affectflow.training.fitting.precision import large_layers
 from affectflow.training.nn.dropout import BulkDropout, bulk_dropout
 
 RECOMPUTED_ABOVE = 1 << 24  # attention weights; more are computed again for the gradient and not kept
@@ -56,8 +56,7 @@ class Attention:
             else:
                 mixed = _weigh(q, k, v, mask, dropout)
             results.append(mixed.transpose(1, 2).reshape(len(parts[0]), -1))
-        # Queries after the last row's are filler, so any result will do for them.
-        return torch.cat(results).index_select(0, pad(self._results, (0, len(queries) - len(self._results))))
+        return torch.cat(results).index_select(0, self._results)
 
 
 def _weigh(q: Tensor, k: Tensor, v: Tensor, mask: Tensor, dropout: float) -> Tensor:
@@ -133,10 +132,10 @@ class Transformer(nn.Module):
 
     def forward(self, stream: Stream, memory: Stream | None = None, depth: int | None = None) -> Stream:
         """Attend to `memory`, or else to the stream itself, through the first `depth` layers or all."""
-        steps, device = round_count(stream.packed()), stream.mask.device
+        steps, device = stream.packed(), stream.mask.device
         attention = Attention(stream.counts, (memory or stream).counts, device)
-        remembered = None if memory is None else round_count(memory.packed())
+        remembered = None if memory is None else memory.packed()
         with large_layers(device):
             for layer in list(self.layers)[:depth]:
                 steps = layer(steps, remembered, attention)
-        return stream.unpack(self.final_norm(steps[: stream.counts.sum()].float()))
+        return stream.unpack(self.final_norm(steps.float()))

@@ -1,7 +1,5 @@
 """The layers that skip padding, against torch's and transformers' own on one row at a time."""
 
-from contextlib import nullcontext
-
 import numpy as np
 import pytest
 import torch
@@ -19,7 +17,7 @@ from affectflow.training.nn.dropout import bulk_dropout
 from affectflow.training.nn.encoders import Bidirectional, Recurrent, TextCnn
 from affectflow.training.nn.text_model import TextModel
 from affectflow.training.spec import TextSource
-from tests.builders.methods import inputs_of, random_stream
+from tests.builders.methods import random_stream
 from tests.builders.store import write_text_model
 
 LENGTHS = [3, 150, 1, 40, 0, 90, 7]  # several groups of similar length
@@ -68,20 +66,6 @@ def test_attention_with_a_vanishing_dropout_equals_torch_s_fused_one(reduced, to
     with reduced_precision(reduced):
         dropped = transformer(stream).values
     torch.testing.assert_close(dropped, transformer.eval()(stream).values, atol=tolerance, rtol=0)
-
-
-def test_the_filler_that_rounds_the_number_of_steps_changes_no_value_or_gradient(monkeypatch):
-    monkeypatch.setattr(torch, "autocast", lambda *_, **__: nullcontext())  # bfloat16 would hide a fault
-    transformer, linear, results = Transformer(8, 2, layers=2), nn.Linear(8, 8), []
-    stream, memory = random_stream(LENGTHS, 8), random_stream([5] * len(LENGTHS), 8)
-    read = inputs_of(linear)
-    for reduced in (False, True):
-        with reduced_precision(reduced):
-            values = transformer(stream.map(linear), memory).values
-        weights = [*transformer.parameters(), *linear.parameters()]
-        results.append([values, *torch.autograd.grad(values[..., 0].mean(), weights)])
-    assert [len(steps) for steps in read] == [291, 320]
-    torch.testing.assert_close(*results)
 
 
 def test_recomputed_attention_drops_the_same_weights_in_both_passes(monkeypatch):
