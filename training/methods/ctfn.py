@@ -18,7 +18,6 @@ from affectflow.training.batch import Batch, Lesson, Stream, shared_by_condition
 from affectflow.training.fitting.options import Share
 from affectflow.training.method import Dropout, Group, Losses, Method, MethodOptions, Phase, Update
 from affectflow.training.nn.attention import Transformer
-from affectflow.training.nn.dropout import BulkDropout
 from affectflow.training.nn.encoders import Named, mlp
 from affectflow.training.nn.losses import step_divergence
 from affectflow.training.spec import Spec
@@ -33,7 +32,7 @@ class Translator(nn.Module):
         super().__init__()
         width = options.width
         self.embed = nn.Sequential(
-            nn.Linear(source, width), nn.ReLU(), BulkDropout(options.translator_dropout)
+            nn.Linear(source, width), nn.ReLU(), nn.Dropout(options.translator_dropout)
         )
         self.transformer = Transformer(width, HEADS, options.layers)
         self.output = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, target))

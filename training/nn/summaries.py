@@ -9,7 +9,6 @@ from torch import Tensor, nn
 from affectflow.records import Modality
 from affectflow.training.batch import Batch, Stream
 from affectflow.training.method import Dropout, Group, MethodOptions, by_corpus
-from affectflow.training.nn.dropout import BulkDropout
 from affectflow.training.nn.encoders import MeanPooled, Named, Recurrent, mlp
 from affectflow.training.nn.text_model import TextModel
 from affectflow.training.spec import Spec
@@ -31,7 +30,7 @@ class Summaries(nn.Module):
     def __init__(self, options: SummaryOptions, spec: Spec) -> None:
         super().__init__()
         self.widths: dict[Modality, int] = {m: getattr(options, f"{m}_width") for m in spec.modalities}
-        self.text_dropout = BulkDropout(options.text_dropout)
+        self.text_dropout = nn.Dropout(options.text_dropout)
         self.encoders = Named[nn.Module](
             (
                 modality,

@@ -14,7 +14,6 @@ from affectflow.training.data.lengths import within_budget
 from affectflow.training.fitting.precision import large_layers
 from affectflow.training.method import Group
 from affectflow.training.nn.attention import Attention
-from affectflow.training.nn.dropout import BulkDropout
 from affectflow.training.spec import TextSource
 
 BERT_LAYOUTS = ("bert", "roberta", "xlm-roberta", "camembert")
@@ -68,9 +67,6 @@ class TextModel(nn.Module):
             self.model.pooler = None
             del self.model.encoder.layer[self._layer :]
         self.model.set_input_embeddings(_TunedRows(self.model.get_input_embeddings(), vocabulary))
-        for name, module in list(self.model.named_modules()):
-            if type(module) is nn.Dropout:
-                self.model.set_submodule(name, BulkDropout(module.p))
 
     def groups(self, learning_rate: float, weight_decay: float) -> list[Group]:
         """Biases and normalisation layers do not decay."""

@@ -11,9 +11,8 @@ from affectflow.pretrained.wordpieces import WordPieces
 from affectflow.training.batch import Batch, Stream
 from affectflow.training.data.tokens import TokenTable
 from affectflow.training.fitting.precision import reduced_precision
-from affectflow.training.nn import attention, dropout
-from affectflow.training.nn.attention import Transformer
-from affectflow.training.nn.dropout import bulk_dropout
+from affectflow.training.nn import attention
+from affectflow.training.nn.attention import Transformer, bulk_dropout
 from affectflow.training.nn.encoders import Bidirectional, Recurrent, TextCnn
 from affectflow.training.nn.text_model import TextModel
 from affectflow.training.spec import TextSource
@@ -70,7 +69,7 @@ def test_attention_with_a_vanishing_dropout_equals_torch_s_fused_one(reduced, to
 
 def test_recomputed_attention_drops_the_same_weights_in_both_passes(monkeypatch):
     monkeypatch.setattr(attention, "RECOMPUTED_ABOVE", 0)
-    monkeypatch.setattr(dropout, "BULK_ABOVE", 0)
+    monkeypatch.setattr(attention, "BULK_ABOVE", 0)
     attend = attention.Attention(np.array([3]), np.array([3]), torch.device("cpu"))
 
     def seeded(steps):
