@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from affectflow.errors import AffectflowError, first_few
+from affectflow.errors import AffectflowError
 from affectflow.pipeline.workspace.yaml_files import read_yaml
 
 # Under its own name, DVC would find the template in a workspace's virtual environment.
@@ -29,9 +29,9 @@ class Lack:
 
 def require_current(folder: Path) -> None:
     """DVC would neither rerun for a dependency that it is not told of, nor restore such an output."""
-    if (folder / "dvc.yaml").is_file() and (lacks := list(find_lacks(read_stages(folder / "dvc.yaml")))):
+    if (path := folder / "dvc.yaml").is_file() and (lack := next(find_lacks(read_stages(path)), None)):
         raise AffectflowError(
-            f"dvc.yaml lacks what this version needs: {first_few(list(map(str, lacks)), 1)}.\n"
+            f"dvc.yaml lacks what this version needs, such as {lack}.\n"
             "Run `affectflow upgrade`, which keeps your values and comments."
         )
 
