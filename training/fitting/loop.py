@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 from torch import Tensor
+from torch.optim import Optimizer
 
 from affectflow.training.evaluation.passes import Diverged, run_subsets
 from affectflow.training.fitting.entry import ValidateOn
@@ -111,16 +112,20 @@ class Loop:
                 )
             self._validate(phase, now, losses)
             if self._snapshots.is_due(model):
-                state = {
-                    "standing": vars(now),
-                    "weights": model.state_dict(),
-                    "optimisers": [optimiser.state_dict() for optimiser in optimisers],
-                    "rest": capture(*self._rest),
-                }
-                self._snapshots.save(
-                    {"ended": self._ended, "history": self.history, "curve": self.curve, "phase": state}
-                )
+                self._save(now, optimisers)
         return now
+
+    def _save(self, now: _Standing, optimisers: Sequence[Optimizer]) -> None:
+        phase = {
+            "standing": vars(now),
+            "weights": self._model.state_dict(),
+            "optimisers": [optimiser.state_dict() for optimiser in optimisers],
+            "rest": capture(*self._rest),
+        }
+        if all(each["rest"] for each in (*self._ended, phase)):
+            self._snapshots.save(
+                {"ended": self._ended, "history": self.history, "curve": self.curve, "phase": phase}
+            )
 
     def _validate(self, phase: Phase, now: _Standing, losses: dict[str, float]) -> None:
         options, judge = self._model.options, cache(partial(self.judge, forward=phase.forward))
@@ -138,5 +143,5 @@ class Loop:
                 now.best[key] = weights.clone()
         if (referee := self._referee) and not (phase.trains_teacher or phase.forward):
             self.curve.append(float(judge(referee.criterion, referee.on).rank[0]))
-            if referee.stops_after(self.curve):
+            if referee.is_hopeless(self.curve):
                 raise Hopeless

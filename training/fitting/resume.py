@@ -4,21 +4,32 @@ import pickle
 import random
 from collections.abc import Callable
 from contextlib import suppress
-from pathlib import Path
+from enum import Enum
+from io import IOBase
+from logging import Logger
+from pathlib import Path, PurePath
 from time import monotonic
 from typing import Any
 from zipfile import BadZipFile, ZipFile
 
 import numpy as np
 import torch
+from pydantic import BaseModel
 from torch import Tensor, nn
 
 from affectflow.files import atomic_path, writing
+from affectflow.training.method import Teacher
 
 SHORTEST_GAP = 1.0  # seconds between savings
 WEIGHTS_PER_SECOND = 6e6  # bytes of them, saved with Adam's state, that cost about 5% of a second's training
 MODULE_PARTS = frozenset(vars(nn.Module()))
 LIBRARIES = ("torch.", "transformers.")
+# Building the model again gives these back, or else its `state_dict` does.
+REBUILT = (BaseModel, Teacher, nn.Parameter, PurePath, Enum, IOBase, Logger, torch.device, torch.dtype, range)
+
+
+class _Rebuilt(Exception):
+    pass
 
 
 class Snapshots:
@@ -46,17 +57,21 @@ class Snapshots:
         self._saved = monotonic()
 
 
-def capture(model: nn.Module, generator: np.random.Generator, device: torch.device) -> dict[str, Any]:
-    """What training changes besides the `state_dict`: random states, and the modules' plain attributes."""
+def capture(model: nn.Module, generator: np.random.Generator, device: torch.device) -> dict[str, Any] | None:
+    """What training changes besides the `state_dict`: random states, and the modules' plain attributes.
+
+    None if a module holds something that may change and cannot be saved. Such a fit is never resumed.
+    """
     attributes: dict[str, dict[str, Any]] = {}
     for path, module in model.named_modules():
-        if not type(module).__module__.startswith(LIBRARIES):
-            unsaved = {name: module._buffers[name] for name in module._non_persistent_buffers_set}
-            attributes[path] = {}
-            for name, value in (vars(module) | unsaved).items():
-                if name not in MODULE_PARTS:
-                    with suppress(TypeError):
-                        attributes[path][name] = _packed(value)
+        unsaved = {name: module._buffers[name] for name in module._non_persistent_buffers_set}
+        held = {} if type(module).__module__.startswith(LIBRARIES) else vars(module) | unsaved
+        for name in held.keys() - MODULE_PARTS:
+            try:
+                with suppress(_Rebuilt):
+                    attributes.setdefault(path, {})[name] = _packed(held[name])
+            except (TypeError, RecursionError):
+                return None
     states = (random.getstate(), np.random.get_state(), generator.bit_generator.state)  # noqa: NPY002
     return {
         "attributes": attributes,
@@ -83,13 +98,13 @@ def _packed(value: Any) -> tuple[str, Any]:
     kind = type(value)
     if value is None or kind in (bool, int, float, str):
         return "plain", value
-    if kind is Tensor:
+    if kind is Tensor and not (value.requires_grad and value.is_leaf):  # An optimiser may hold a leaf.
         return "cpu" if value.is_cpu else "device", value.detach().clone()
     if kind is np.ndarray or isinstance(value, np.generic):
         return "array" if kind is np.ndarray else "scalar", torch.tensor(np.asarray(value))
     if kind in (list, tuple, set, dict):
         return kind.__name__, list(map(_packed, value.items() if kind is dict else value))
-    raise TypeError(kind)
+    raise _Rebuilt if callable(value) or isinstance(value, REBUILT) else TypeError
 
 
 def _unpacked(packed: tuple[str, Any], device: torch.device) -> Any:

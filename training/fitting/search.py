@@ -7,6 +7,7 @@ many run at once, and is resumed, or extended, by telling it the finished ones a
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from itertools import accumulate, product
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -46,33 +47,35 @@ class Referee:
     on: ValidateOn
     rivals: tuple[Outcome, ...] = ()
 
-    def stops_after(self, curve: Sequence[float]) -> int | None:
-        """The number of epochs that shows this curve to be hopeless, if any does."""
+    def is_hopeless(self, curve: Sequence[float]) -> bool:
         if not self.rivals:
-            return None
-        from optuna.pruners import PercentilePruner
-        from optuna.trial import create_trial
+            return False
+        from optuna.trial import TrialState, create_trial
 
-        study = _study(
-            pruner=PercentilePruner(KEPT_PERCENTILE, n_startup_trials=2, n_warmup_steps=GRACE_EPOCHS)
-        )
-        longest = max(len(rival.curve) for rival in self.rivals)
-        for rival in self.rivals:
-            # One that patience ended stays a rival, at its best.
-            bests = accumulate((*rival.curve, *rival.curve[-1:] * (longest - len(rival.curve))), min)
-            study.add_trial(create_trial(value=rival.rank[0], intermediate_values=dict(enumerate(bests, 1))))
-        trial = study.ask()
-        for epoch, value in enumerate(curve, 1):
-            trial.report(value, epoch)
-            if trial.should_prune():
-                return epoch
-        return None
+        study = _study_of(self.rivals)
+        trial = create_trial(state=TrialState.RUNNING, intermediate_values=dict(enumerate(curve, 1)))
+        return study.pruner.prune(study, trial)
 
-    def verdict(self, known: Outcome | None) -> Outcome | None:
+    def verdict(self, known: Outcome) -> Outcome | None:
         """What running the trial against these rivals would give, if an earlier run of it shows that."""
-        if known and (epochs := self.stops_after(known.curve)):
-            return Outcome("stopped", known.curve[:epochs])
-        return known if known and known.state != "stopped" else None
+        for epochs in range(1, len(known.curve) + 1):
+            if self.is_hopeless(known.curve[:epochs]):
+                return Outcome("stopped", known.curve[:epochs])
+        return None if known.state == "stopped" else known
+
+
+@lru_cache(1)
+def _study_of(rivals: tuple[Outcome, ...]) -> "Study":
+    from optuna.pruners import PercentilePruner
+    from optuna.trial import create_trial
+
+    study = _study(pruner=PercentilePruner(KEPT_PERCENTILE, n_startup_trials=2, n_warmup_steps=GRACE_EPOCHS))
+    longest = max(len(rival.curve) for rival in rivals)
+    for rival in rivals:
+        # One that patience ended stays a rival, at its best.
+        bests = accumulate((*rival.curve, *rival.curve[-1:] * (longest - len(rival.curve))), min)
+        study.add_trial(create_trial(value=rival.rank[0], intermediate_values=dict(enumerate(bests, 1))))
+    return study
 
 
 def _study(**parts: Any) -> "Study":

@@ -3,19 +3,19 @@
 import random
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext
-from dataclasses import asdict
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import torch
 from pydantic import BaseModel, ConfigDict
+from pydantic_core import to_jsonable_python
 
 from affectflow.device import deterministic_kernels, full_float32
 from affectflow.errors import AffectflowError
 from affectflow.identity import declared_versions
 from affectflow.options import parse_options
-from affectflow.records import Modality, Split
+from affectflow.records import Modality, Split, Target
 from affectflow.training.batch import Flags, Rows
 from affectflow.training.data.feed import Feed
 from affectflow.training.data.normalisers import fit_normalisers
@@ -61,15 +61,15 @@ class Trainer:
 
     @cached_property
     def prepared(self) -> dict[str, Any]:
-        return self.method.prepare(self.options, self._recipe)
+        return to_jsonable_python(self.method.prepare(self.options, self._recipe))
 
     def identity(self, fold: int) -> dict[str, Any]:
         """All that decides a fit of this fold but its seed, its precision and code that is not ours."""
         parts = [self.data.store.rows(split, fold) for split in ("train", "valid")]
-        target = asdict(self._recipe.corpus.target)
+        target, plain = self._recipe.corpus.target, Target(self._recipe.corpus.target.name)
         return {
             "rows": [(self.data.digest(rows, self.text_model), self.data.labels(rows)) for rows in parts],
-            "target": {name: value for name, value in target.items() if value and name != "name"},
+            "target": {name: value for name, value in vars(target).items() if value != getattr(plain, name)},
             "fold": fold,
             "options": self.options.departures(),
             "train_under": self.train.own_condition and self.train.own_condition.name,

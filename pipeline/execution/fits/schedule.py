@@ -55,7 +55,7 @@ class Schedule:
         unit = self._pending.pop(answer.args[0] if isinstance(answer, UnitFailed) else answer)
         fit = unit.fit
         if isinstance(answer, UnitFailed):
-            self._bars.say(f"{fit.name} failed. The others go on.")
+            self._bars.say(f"{fit.name} failed, and the others go on. {answer.args[1].splitlines()[-1]}")
             self._failures.setdefault(answer.args[1], []).append(fit.name)
             self._steps[fit.fold].close()
         elif isinstance(unit, ToTest):

@@ -77,3 +77,16 @@ def test_a_damaged_state_starts_the_fit_again(score_store, tmp_path, epochs):
     state.write_bytes(content)
     until_done(train, {})
     assert epochs == [("train", 1), ("train", 1), ("train", 2)]
+
+
+def test_a_method_with_state_that_cannot_be_saved_starts_again(score_store, tmp_path, epochs):
+    source = METHOD.replace(
+        "self.steps, self.recent = 0, []", "self.steps, self.recent, self.own = 0, [], random.Random(0)"
+    )
+    (tmp_path / "moody.py").write_text(source)
+    train, epochs.fragile = Watched(tmp_path, score_store), True
+    with pytest.raises(KeyboardInterrupt):
+        train({"kind": "moody:Moody"})
+    epochs.fragile = False
+    train({"kind": "moody:Moody"})
+    assert epochs == [("train", 1), ("train", 1), ("train", 2)]
