@@ -80,7 +80,7 @@ def _used_by_fits(workspace: Workspace) -> set[Path] | None:
     if unbuilt := [name for name in params.corpora if not workspace.store(name).aligned.exists()]:
         say(f"Every fit is kept, since {unbuilt[0]} has no store that would show which it needs.")
         return None
-    from affectflow.pipeline.execution.fits.plan import Plan
+    from affectflow.pipeline.execution.fits.plan import Plan, advance
     from affectflow.training.data.store_data import StoreData
 
     # A cluster may have bfloat16 where this machine has none.
@@ -91,7 +91,7 @@ def _used_by_fits(workspace: Workspace) -> set[Path] | None:
             entries = lineage(params.methods, method)
             plan = Plan(data, entries, params.train, bfloat16, workspace.state / FITS, workspace.places)
             for fold in range(len(plan.folds)):
-                next(filter(None, plan.steps(fold)), None)  # As far as the cache goes.
+                advance(plan.steps(fold))
             used |= plan.used
     return used
 

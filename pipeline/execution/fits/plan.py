@@ -26,6 +26,18 @@ SCORED: tuple[Split, ...] = ("valid", "test")
 T = TypeVar("T")
 Steps = Generator[list[Unit], None, T]
 """Yields units that can run at once, and goes on when they are all in the cache."""
+Chain = Steps[list["Chain"]]
+"""Ends by giving the chains that follow it."""
+
+
+def advance(chain: Chain) -> list[tuple[Chain, list[Unit]]]:
+    """Go as far as the cache does. Gives each chain that then waits, with the units that it waits for."""
+    try:
+        while not (units := next(chain)):
+            pass
+    except StopIteration as end:
+        return [waiting for following in end.value for waiting in advance(following)]
+    return [(chain, units)]
 
 
 @dataclass
@@ -82,7 +94,7 @@ class Plan:
         """At most so many fits wait for a search to go on."""
         return sum(plan.to_come for plan in self.folds)
 
-    def steps(self, fold: int) -> Steps[None]:
+    def steps(self, fold: int) -> Chain:
         """The searches, then a fit for each seed, and only then anything that meets a test row."""
         options: dict[str, Any] = {}
         plan = self.folds[fold]
@@ -97,21 +109,21 @@ class Plan:
         fits = [
             self._fit(f"{self.name} seed{seed}-fold{fold}", options, seed, fold) for seed in self.train.seeds
         ]
-        self.used.update(path for each in fits for path in (each.weights, each.record, each.snapshot(None)))
-        plan.to_come = 0
-        digests = {each: each.weights_digest() for each in fits}
-        plan.fits = {each: self._outputs(each, digest) if digest else {} for each, digest in digests.items()}
-        yield [ToTrain(each.fit) for each in fits if not digests[each]]
-        tests: list[Unit] = []
-        for each in fits:
-            plan.fits[each] = files = plan.fits[each] or self._outputs(each, each.weights_digest())
-            lacking = {
-                split: wanted
-                for split in SCORED
-                if (wanted := {c: path for c, path in files[split].items() if not read_tested(path)})
-            }
-            tests += [ToTest(each.fit, lacking)] * bool(lacking)
-        yield tests
+        plan.to_come, plan.fits = 0, {each: {} for each in fits}
+        return list(map(self._train_and_test, fits))
+
+    def _train_and_test(self, cached: CachedFit) -> Chain:
+        fit = cached.fit
+        self.used.update((cached.weights, cached.record, cached.snapshot(None)))
+        if not (weights := cached.weights_digest()):
+            yield [ToTrain(fit)]
+        self.folds[fit.fold].fits[cached] = files = self._outputs(cached, weights or cached.weights_digest())
+        lacking = {
+            split: {c: path for c, path in files[split].items() if not read_tested(path)} for split in SCORED
+        }
+        if wanted := {split: paths for split, paths in lacking.items() if paths}:
+            yield [ToTest(fit, wanted)]
+        return []
 
     def _search(self, name: str, entry: MethodEntry, fixed: Mapping[str, Any], fold: int) -> Steps[Search]:
         space = entry.search or {}

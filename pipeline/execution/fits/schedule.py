@@ -1,11 +1,11 @@
-"""Running what a plan lacks as one flow. A fit that fails stops only its own fold."""
+"""Running what a plan lacks as one flow. A fit that fails stops only what needs it."""
 
 from threading import Event, Thread
 
 from rich.progress import TaskID
 
 from affectflow.errors import AffectflowError
-from affectflow.pipeline.execution.fits.plan import Plan
+from affectflow.pipeline.execution.fits.plan import Chain, Plan, advance
 from affectflow.pipeline.execution.fits.units import Fitting, ToTest, ToTrain, Unit
 from affectflow.pipeline.execution.work import Runner, UnitFailed
 from affectflow.progress import Bars
@@ -16,17 +16,17 @@ REFRESH_SECONDS = 0.5
 class Schedule:
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
-        self._steps = {fold: plan.steps(fold) for fold in range(len(plan.folds))}
-        self._pending: dict[str, Unit] = {}
+        self._pending: dict[str, tuple[Unit, Chain]] = {}
         self._failures: dict[str, list[str]] = {}
         """The names of the fits, by cause."""
+        self._broken: set[Chain] = set()
         self._trained: set[str] = set()
         self._tested = 0
         self._bars, self._ended = Bars(), Event()
 
     def complete(self, work: Fitting, run: Runner) -> None:
         plan = self._plan
-        if units := [unit for fold in list(self._steps) for unit in self._next(fold)]:
+        if units := [unit for fold in range(len(plan.folds)) for unit in self._next(plan.steps(fold), fold)]:
             with self._bars:
                 (showing := Thread(target=self._show, daemon=True)).start()
                 try:
@@ -42,33 +42,31 @@ class Schedule:
             f"{plan.name}: {trained} trained, {len(plan.met) - trained} from the cache, {self._tested} tested"
         )
 
-    def _next(self, fold: int) -> list[Unit]:
+    def _next(self, chain: Chain, fold: int) -> list[Unit]:
         try:
-            units = next(filter(None, self._steps[fold]), [])
+            waiting = {unit.fit.key: (unit, each) for each, units in advance(chain) for unit in units}
         except AffectflowError as error:
             self._failures.setdefault(str(error), []).append(f"{self._plan.name} fold{fold}")
             return []
-        self._pending |= {unit.fit.key: unit for unit in units}
-        return units
+        self._pending |= waiting
+        return [unit for unit, _ in waiting.values()]
 
     def _finished(self, answer: str | UnitFailed) -> list[Unit]:
-        unit = self._pending.pop(answer.args[0] if isinstance(answer, UnitFailed) else answer)
+        unit, chain = self._pending.pop(answer.args[0] if isinstance(answer, UnitFailed) else answer)
         fit = unit.fit
         if isinstance(answer, UnitFailed):
             self._bars.say(f"{fit.name} failed, and the others go on. {answer.args[1].splitlines()[-1]}")
             self._failures.setdefault(answer.args[1], []).append(fit.name)
-            self._steps[fit.fold].close()
+            self._broken.add(chain)
         elif isinstance(unit, ToTest):
             self._tested += 1
         else:
             self._trained.add(fit.key)
             for line in self._summary(unit):
                 self._bars.say(f"{fit.name} {line}")
-        return (
-            []
-            if any(other.fit.fold == fit.fold for other in self._pending.values())
-            else self._next(fit.fold)
-        )
+        if chain in self._broken or any(other is chain for _, other in self._pending.values()):
+            return []
+        return self._next(chain, fit.fold)
 
     def _summary(self, unit: ToTrain) -> list[str]:
         cached = self._plan.met[unit.fit.key]
@@ -85,7 +83,7 @@ class Schedule:
         shown: dict[str, TaskID] = {}
         while not self._ended.wait(REFRESH_SECONDS):
             pending = {
-                key: unit.fit for key, unit in self._pending.copy().items() if isinstance(unit, ToTrain)
+                key: unit.fit for key, (unit, _) in self._pending.copy().items() if isinstance(unit, ToTrain)
             }
             done = len(self._trained)
             total = done + len(pending) + plan.unmet()
