@@ -1,18 +1,14 @@
 """Running one stage so that what DVC records of it is true."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from importlib import import_module
-from threading import Event, Thread
-from uuid import uuid4
 
-from affectflow.errors import AffectflowError
 from affectflow.pipeline.workspace import fingerprints
 from affectflow.pipeline.workspace.dvc_calls import add_to_cache
 from affectflow.pipeline.workspace.fingerprints import KEPT, OWN_FILES, Fingerprint
 from affectflow.pipeline.workspace.meanwhile import changed_meanwhile, edited_during_run
 from affectflow.pipeline.workspace.outdated import set_aside
-from affectflow.pipeline.workspace.own_files.ledger import Reading
 from affectflow.pipeline.workspace.own_files.named import named_paths
 from affectflow.pipeline.workspace.own_files.watch import Watch
 from affectflow.pipeline.workspace.paths import Workspace
@@ -25,7 +21,6 @@ FINGERPRINT_OF = {
     "train": "methods/{1}",
     "report": "report",
 }
-NOTING_SECONDS = 1
 
 
 def run_stage(workspace: Workspace, stage: str, arguments: Sequence[str]) -> None:
@@ -85,35 +80,17 @@ def _renew(workspace: Workspace, name: str, content: Fingerprint) -> None:
 
 @contextmanager
 def _noting_own_files(workspace: Workspace, name: str) -> Iterator[None]:
-    """For a user's reader or method. An extractor runs in workers, which see to this themselves."""
+    """For what a user's reader or method reads in the stage's own process. Workers see to theirs."""
     kind, options = fingerprints.own_class(workspace.params, name)
     if name.startswith("extractors/") or not (ledger := fingerprints.own_ledger(workspace, name)):
         yield
         return
-    watch, ended = Watch(kind, workspace.places), Event()
+    watch = Watch(kind, workspace.places)
     watch.expect(named_paths(options, workspace.home))
-
-    def note() -> None:
-        ledger.add(watch.take())
-        watch.forget_written(ledger)
-        try:
-            watch.require_unchanged()
-        except AffectflowError:
-            # This changes the fingerprint for good, so that no fit made from the edited file is resumed.
-            ledger.add([Reading(uuid4().hex)])
-            raise
-
-    def note_all_along() -> None:
-        """A stage may be killed, and the fits that it has finished are then taken up again."""
-        with suppress(AffectflowError, OSError):  # The last call meets it again.
-            while not ended.wait(NOTING_SECONDS):
-                note()
-
-    (noting := Thread(target=note_all_along, daemon=True)).start()
     try:
         yield
     finally:
         watch.active = False
-        ended.set()
-        noting.join()
-        note()
+        ledger.add(watch.take())
+        watch.forget_written(ledger)
+        watch.require_unchanged()

@@ -1,6 +1,6 @@
 """Record the outputs and defaults of versions that have no record yet. No record is ever replaced.
 
-python -m tests.features.stored_outputs.record
+python -m tests.stored_outputs.record
 """
 
 import json
@@ -10,9 +10,9 @@ from tempfile import TemporaryDirectory
 from unittest.mock import patch
 
 from affectflow.identity import declared_versions
-from tests.features.stored_outputs.cases import CASES
+from tests.stored_outputs.cases import CASES
 
-FOLDER = Path(__file__).parents[2] / "fixtures" / "extractor_outputs"
+FOLDER = Path(__file__).parents[1] / "fixtures" / "stored_outputs"
 DEFAULTS = "defaults.json"
 BUILT_INS = list(dict.fromkeys(case.covers for case in CASES.values() if case.covers))
 

@@ -1,4 +1,4 @@
-"""Cached rows are trusted for as long as a version stands, so under one version nothing may change."""
+"""Cached rows and fits are trusted while a version stands, so under one version nothing may change."""
 
 import json
 
@@ -9,8 +9,9 @@ from affectflow.features.registry import EXTRACTORS
 from affectflow.features.speech.recogniser import Whisper
 from affectflow.features.timing.chain import TimingOptions
 from affectflow.identity import departures
-from tests.features.stored_outputs.cases import CASES, ROUNDING
-from tests.features.stored_outputs.record import (
+from affectflow.training.methods.registry import METHODS
+from tests.stored_outputs.cases import CASES, ROUNDING
+from tests.stored_outputs.record import (
     BUILT_INS,
     DEFAULTS,
     FOLDER,
@@ -19,9 +20,9 @@ from tests.features.stored_outputs.record import (
     record,
     record_file,
 )
-from tests.features.stored_outputs.summaries import differences, summary
+from tests.stored_outputs.summaries import differences, summary
 
-RECORD = "run `python -m tests.features.stored_outputs.record`"
+RECORD = "run `python -m tests.stored_outputs.record`"
 RAISE = f"Users' caches hold the old values. Undo the change, or raise the `version` and {RECORD}."
 
 
@@ -78,3 +79,7 @@ VALUES = np.random.default_rng(0).normal(size=(90, 5))
 )
 def test_a_summary_shows_changes_and_not_rounding(found, differs):
     assert any(differences(summary(VALUES), summary(found), ROUNDING)) == differs
+
+
+def test_every_method_has_a_version_of_its_own():
+    assert [kind for kind in METHODS if "version" not in vars(METHODS.load(kind))] == []

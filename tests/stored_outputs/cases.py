@@ -1,4 +1,4 @@
-"""What each built-in gives for the demo's clips, and the version that answers for it."""
+"""What each built-in gives for the demo's clips or a generated store, and the version that answers for it."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -27,17 +27,23 @@ from affectflow.pipeline.stages.clips import as_clip
 from affectflow.pipeline.workspace.stage_versions import STAGE_VERSIONS
 from affectflow.records import Clip, Column, Frames, Media, Problem, Target, Utterance
 from affectflow.store.recipe import CorpusInfo, Recipe, StreamRecipe
+from affectflow.store.tables import read_table
+from affectflow.training.evaluation import testing
+from affectflow.training.methods.registry import METHODS
 from affectflow.words import split_words
 from tests.builders.corpora import load
 from tests.builders.corpora_features import csd_folder, mmsa_content, mult_content, write_pickle
+from tests.builders.methods import SMALL
 from tests.builders.openface import row, stand_in, write_table
 from tests.builders.sound import tone, write_sound
-from tests.features.stored_outputs import tiny_models
-from tests.features.stored_outputs.summaries import described, summary
+from tests.builders.store import CLASSES, SCORE, make_rows, train_into, write_glove, write_store
+from tests.stored_outputs import tiny_models
+from tests.stored_outputs.summaries import described, summary
 
 # Tolerances are shares of a column's scale. A face's crop follows from the last frame's points, so there
 # rounding grows. The last two are three times what doing without AVX moved the mesh's measures and the crops.
 ROUNDING, GROWN_ROUNDING, IN_CROPS = 1e-3, 2e-2, 6e-2
+IN_TRAINING = 5e-3  # With AVX2 in place of AVX-512 no method moved by 1e-4, and with neither by 3e-3.
 
 
 def demo_clip(name, text, **span):
@@ -176,6 +182,32 @@ def pooling(_):
     }
 
 
+def method(kind):
+    """Two epochs on scores with a fine-tuned text model and on classes with damage, in every protocol."""
+
+    def outputs(folder):
+        found, text_model = [], tiny_models.text(folder / "text")
+        for target, damage in ((SCORE, {}), (CLASSES, {"modality_dropout": 0.3, "step_erasure": True})):
+            own = folder / str(len(found))
+            store = write_store(
+                own, make_rows(target=target), target, text_model=None if damage else text_model
+            )
+            options = {"epochs": 2, **SMALL.get(kind, {}), **damage}
+            options |= {"glove": str(write_glove(folder / "glove.txt"))} if kind == "mran" else {}
+            table = train_into(
+                own, store, kind, options, protocols=["P2", "P3", "P4"], rates=[0.4], precision="float32"
+            )
+            values = np.stack(table.probabilities)[:, 0] if damage else table.prediction.to_numpy()
+            history = read_table(own / "results/history.parquet")
+            losses = history[history.name == "train_loss"].value.tolist()
+            found.append(
+                {"outputs": summary(values.reshape(table.condition.nunique(), -1).T), "losses": losses}
+            )
+        return found
+
+    return Case([*declared_versions(METHODS.load(kind)), testing.VERSION], outputs, IN_TRAINING)
+
+
 def recognised_reasons(_):
     return [aligner.CANNOT_ALIGN, aligner.MISMATCH, aligner.NO_SOUND, aligner.OTHER_SCRIPT]
 
@@ -205,6 +237,8 @@ CASES = {
     "ctc.backup": case(BackupAligner),
     "aligner.reasons": Case(declared_versions(aligner.Aligner), recognised_reasons),
     "whisper": case(Whisper, clips=lambda _: [WHOLE, Clip()], model="openai/whisper-tiny"),
+    **{f"method.{kind}": method(kind) for kind in METHODS},
+    "method.own": method("examples.own_method:GatedFusion"),
     "stage.timing": Case([STAGE_VERSIONS["timing"]], timing),
     "stage.align": Case([STAGE_VERSIONS["align"]], pooling),
 }
