@@ -5,14 +5,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from affectflow.errors import AffectflowError
-from affectflow.store.parquet import ParquetFile
 from affectflow.store.store import Store
 from affectflow.training.data.coverage import Coverage
 from affectflow.training.evaluation.bootstrap import Bootstrap
 from affectflow.training.evaluation.cautions import data_cautions, prediction_cautions
 from affectflow.training.evaluation.conditions import FIXED, Condition
 from affectflow.training.evaluation.estimates import Estimate
-from affectflow.training.evaluation.results import PREDICTIONS_FILE, VALIDATION_FILE, Predictions, mean_name
+from affectflow.training.evaluation.results import VALIDATION_FILE, Predictions, mean_name
 from affectflow.training.report.result import Measured, Result, Scored
 from affectflow.training.report.standing import Standing, best_of
 from affectflow.training.tasks.base import Floats
@@ -30,25 +29,21 @@ class CorpusResults:
         self.bins = self.task.bins(self.labels)
         self.complete: str | None = None
         self.scored: list[Scored] = []
-        about = ParquetFile(results[0].folder / PREDICTIONS_FILE).about or {}
-        self.coverage = Coverage(self.store, about.get("settings", {}).get("streams", "words"))
-        self.cautions = data_cautions(self.coverage)
+        self.cautions: list[str] = []
         for result in results:
             self._add(result, has_rivals=len(results) > 1)
+        self.coverage = Coverage(self.store, self.scored[0].about.get("settings", {}).get("streams", "words"))
+        self.cautions = [*data_cautions(self.coverage), *self.cautions]
         self.tested = self.scored[0].test.rows
         if len(self.tested) < len(self.store.folds):
             self.cautions.append(f"Only {len(self.tested)} of the {len(self.store.folds)} folds were run.")
         self.methods = [result.method for result in results]
         self.unlisted = {name for scored in self.scored for name in scored.about.get("unlisted", ())}
+        views = [view for scored in self.scored for view in scored.test.values.values()]
         self.metrics = [
             metric
-            for metric in next(iter(self.scored[0].test.values.values()))
-            if metric == "corr"
-            or any(
-                np.isfinite(view[metric]).any()
-                for scored in self.scored
-                for view in scored.test.values.values()
-            )
+            for metric in views[0]
+            if metric == "corr" or any(np.isfinite(view[metric]).any() for view in views)
         ]
         self.key_metrics = [metric for metric in self.task.key_metrics if metric in self.metrics]
         self.protocols = self._protocols()
@@ -97,15 +92,11 @@ class CorpusResults:
         tests = self.estimates(view, metric)
         validations = [scored.validation.estimate(view, metric) for scored in self.scored]
         best = best_of(validations)
+        base = tests[best[0]].mean if best else None
         standings = []
         for index, (test, validation) in enumerate(zip(tests, validations, strict=True)):
             difference = None
-            if (
-                best
-                and index != best[0]
-                and test.mean is not None
-                and (base := tests[best[0]].mean) is not None
-            ):
+            if base is not None and test.mean is not None and index != best[0]:
                 own, other = (self.scored[each].resampled[view][metric] for each in (index, best[0]))
                 difference = self.bootstrap.difference(metric, test.mean - base, own - other)
             standings.append(Standing(test, validation, index in best, difference))

@@ -4,12 +4,14 @@ import json
 import re
 from collections import Counter
 from collections.abc import Mapping
+from itertools import product
 from pathlib import PurePosixPath, PureWindowsPath
 from typing import Any
 
 import numpy as np
 
 from affectflow.records import SPLITS
+from affectflow.store.store import Store
 from affectflow.training.report.corpus import CorpusResults
 from affectflow.training.report.tables import Cell, Number, Table
 
@@ -19,20 +21,27 @@ FOLDERS = re.compile(r"""(?<![^\s'"(])(?:/|[A-Za-z]:\\)(?:[^\s/\\]+[/\\])+""")
 
 
 def splits(corpus: CorpusResults) -> Table:
-    bins, bin_of_row = corpus.bins.names, corpus.bins.of(corpus.labels)
-    rows: list[list[Cell]] = []
-    for fold in range(len(corpus.store.folds)):
-        for split in SPLITS:
-            counts = np.bincount(bin_of_row[corpus.store.rows(split, fold)], minlength=len(bins))
-            rows.append([str(fold), split, Number(counts.sum()), *map(Number, counts)])
+    bin_of_row = corpus.bins.of(corpus.labels)
+    columns = [(f"Label {name}", bin_of_row == index) for index, name in enumerate(corpus.bins.names)]
     caption = f"Rows of each part, and how many have each label ({corpus.target.name})."
-    return Table(
-        "splits",
-        f"{corpus.name}: splits",
-        caption,
-        ["Fold", "Part", "Rows", *(f"Label {name}" for name in bins)],
-        rows,
-    )
+    return _by_part(corpus.store, "splits", "splits", caption, columns)
+
+
+def coverage_by_part(corpus: CorpusResults) -> Table:
+    columns = [(f"With {modality}", has) for modality, has in corpus.coverage.present.items()]
+    caption = "Rows of each part, and how many have each modality."
+    return _by_part(corpus.store, "coverage-parts", "coverage of each part", caption, columns)
+
+
+def _by_part(
+    store: Store, name: str, title: str, caption: str, columns: list[tuple[str, np.ndarray]]
+) -> Table:
+    """Each column has its heading, and flags for the store's rows that it counts."""
+    rows: list[list[Cell]] = []
+    for fold, split in product(range(len(store.folds)), SPLITS):
+        part = store.rows(split, fold)
+        rows.append([str(fold), split, Number(len(part)), *(Number(has[part].sum()) for _, has in columns)])
+    return Table(name, title, caption, ["Fold", "Part", "Rows", *(heading for heading, _ in columns)], rows)
 
 
 def coverage(corpus: CorpusResults) -> Table:
@@ -59,20 +68,7 @@ def coverage(corpus: CorpusResults) -> Table:
             f" Rows by source of word times: {', '.join(f'{name} {count:,}' for name, count in timed)}."
         )
     header = ["Modality", "Extractor", "Columns", "Rows that have it", "Rows (%)", "Words measured (%)"]
-    return Table("coverage", f"{corpus.name}: coverage", caption, header, rows)
-
-
-def coverage_by_part(corpus: CorpusResults) -> Table:
-    present = corpus.coverage.present
-    rows: list[list[Cell]] = []
-    for fold in range(len(corpus.store.folds)):
-        for split in SPLITS:
-            part = corpus.store.rows(split, fold)
-            counts = (Number(has[part].sum()) for has in present.values())
-            rows.append([str(fold), split, Number(len(part)), *counts])
-    header = ["Fold", "Part", "Rows", *(f"With {modality}" for modality in present)]
-    caption = "Rows of each part, and how many have each modality."
-    return Table("coverage-parts", f"{corpus.name}: coverage of each part", caption, header, rows)
+    return Table("coverage", "coverage", caption, header, rows)
 
 
 def problems(corpus: CorpusResults) -> Table:
@@ -86,7 +82,7 @@ def problems(corpus: CorpusResults) -> Table:
     ]
     caption = "The store's problems.parquet has every row and its details." if rows else "None were recorded."
     header = ["Modality", "Kind", "Reason", "Rows", "Examples"]
-    return Table("problems", f"{corpus.name}: problems", caption, header, rows)
+    return Table("problems", "problems", caption, header, rows)
 
 
 def suspect_transcripts(corpus: CorpusResults) -> Table:
@@ -109,17 +105,11 @@ def suspect_transcripts(corpus: CorpusResults) -> Table:
     caption = (
         "Worst first. Fit is the alignment score: how well the transcript matches the audio, from 0 to 1."
     )
-    return Table(
-        "suspects",
-        f"{corpus.name}: suspect transcripts",
-        caption,
-        ["Id", "Fit", "Transcript", "Reason"],
-        rows,
-    )
+    return Table("suspects", "suspect transcripts", caption, ["Id", "Fit", "Transcript", "Reason"], rows)
 
 
 def recipe(corpus: CorpusResults) -> Table:
-    info = corpus.store.info
+    made = corpus.store.info
     rows: list[list[Cell]] = [
         [
             modality,
@@ -127,37 +117,27 @@ def recipe(corpus: CorpusResults) -> Table:
             _options(stream.options),
             _options(stream.backend),
         ]
-        for modality, stream in info.streams.items()
+        for modality, stream in made.streams.items()
     ]
-    if info.timing:
-        rows.append(["word times", "", _options(info.timing), ""])
+    if made.timing:
+        rows.append(["word times", "", _options(made.timing), ""])
     caption = "How the features were made."
-    if info.grid_step is not None:
-        caption += f" Where text is absent, audio and vision come from a grid of {info.grid_step:g} s steps."
-    return Table(
-        "recipe",
-        f"{corpus.name}: feature recipe",
-        caption,
-        ["Stream", "Extractor", "Options", "Versions"],
-        rows,
-    )
+    if made.grid_step is not None:
+        caption += f" Where text is absent, audio and vision come from a grid of {made.grid_step:g} s steps."
+    return Table("recipe", "feature recipe", caption, ["Stream", "Extractor", "Options", "Versions"], rows)
 
 
 def corpus_notes(corpus: CorpusResults) -> Table:
-    about = corpus.store.info.corpus
-    rows = [
-        ["reader", about.reader],
-        *([topic, _without_folders(note)] for topic, note in about.notes.items()),
-    ]
-    return Table("notes", f"{corpus.name}: notes on the corpus", "From its reader.", ["Topic", "Note"], rows)
+    found = corpus.store.info.corpus
+    rows = [["reader", found.reader]]
+    rows += [[topic, _without_folders(note)] for topic, note in found.notes.items()]
+    return Table("notes", "notes on the corpus", "From its reader.", ["Topic", "Note"], rows)
 
 
 def method_notes(corpus: CorpusResults) -> Table:
     rows = [[methods, topic, _without_folders(note)] for methods, topic, note in corpus.notes()]
     header = ["Methods", "Topic", "Note"]
-    return Table(
-        "method-notes", f"{corpus.name}: notes on the methods", "Recorded in training.", header, rows
-    )
+    return Table("method-notes", "notes on the methods", "Recorded in training.", header, rows)
 
 
 def method_options(corpus: CorpusResults) -> Table:
@@ -171,7 +151,7 @@ def method_options(corpus: CorpusResults) -> Table:
     ]
     header = ["Method", "Kind", "Options", "Training"]
     caption = "As resolved for this corpus. Those that a search chose for each fold are under Search."
-    return Table("settings", f"{corpus.name}: options", caption, header, rows)
+    return Table("settings", "options", caption, header, rows)
 
 
 def _options(options: Mapping[str, Any]) -> str:

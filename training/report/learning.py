@@ -37,7 +37,7 @@ def training_curves(result: Result) -> Picture | None:
         is_validation = rows["name"].str.startswith(VALIDATION_PREFIX)
         _curves(losses, rows[~is_validation], f"Losses ({label(str(phase))})")
         _curves(validation, rows[is_validation], f"Validation ({label(str(phase))})")
-    title = f"{result.corpus}: training of {result.method}"
+    title = f"training of {result.method}"
     return Picture.of(
         figure, f"training-{result.method}", title, "One line for each seed and fold.", for_print=False
     )

@@ -45,9 +45,7 @@ def heat_map(corpus: CorpusResults) -> Picture:
         panel.set_yticks(range(len(names)), names)
         panel.set(title=metric_title(metric), xlabel="Modalities present")
     caption = f"{protocol_note(corpus, FIXED)} Darker is better."
-    return Picture.of(
-        figure, "heat-map", f"{corpus.name}: test metrics by method and condition ({FIXED})", caption
-    )
+    return Picture.of(figure, "heat-map", f"test metrics by method and condition ({FIXED})", caption)
 
 
 def rate_curves(corpus: CorpusResults, protocol: str) -> Picture:
@@ -72,10 +70,7 @@ def rate_curves(corpus: CorpusResults, protocol: str) -> Picture:
         f"{protocol_note(corpus, protocol)} Bands, where there are several fits, are one standard deviation."
     )
     return Picture.of(
-        figure,
-        f"{protocol}-curves",
-        f"{corpus.name}: test metrics against missing rate ({protocol})",
-        caption,
+        figure, f"{protocol}-curves", f"test metrics against missing rate ({protocol})", caption
     )
 
 
@@ -87,6 +82,4 @@ def confusion_matrices(corpus: CorpusResults) -> Picture:
     caption = (
         "Per cent of each true row, for the test rows in the complete condition, over all seeds and folds."
     )
-    return Picture.of(
-        figure, "confusion", f"{corpus.name}: confusion matrices", f"{caption} {corpus.bins.note}".strip()
-    )
+    return Picture.of(figure, "confusion", "confusion matrices", f"{caption} {corpus.bins.note}".strip())

@@ -60,7 +60,7 @@ def _by_method(
             f"{CONFIDENCE:.0%} interval includes 0 ({_bootstrap_note(corpus)}"
         )
     rows: list[Sequence[Cell]] = list(zip(corpus.methods, *columns.values(), strict=True))
-    return Table(name, f"{corpus.name}: {title}", " ".join(notes).strip(), ["Method", *columns], rows)
+    return Table(name, title, " ".join(notes).strip(), ["Method", *columns], rows)
 
 
 def all_metrics(corpus: CorpusResults, view: str, name: str, title: str, note: str = "") -> Table:
@@ -106,9 +106,7 @@ def differences(corpus: CorpusResults) -> Table:
         "of comparisons."
     )
     rows: list[Sequence[Cell]] = list(zip(corpus.methods, *columns.values(), strict=True))
-    return Table(
-        "differences", f"{corpus.name}: differences from the best", caption, ["Method", *columns], rows
-    )
+    return Table("differences", "differences from the best", caption, ["Method", *columns], rows)
 
 
 def by_fit(corpus: CorpusResults, view: str) -> Table:
@@ -125,7 +123,7 @@ def by_fit(corpus: CorpusResults, view: str) -> Table:
     ]
     header = ["Method", "Seed", "Fold", *map(metric_title, corpus.metrics)]
     caption = "In the complete condition, on the test rows; val. is on the validation rows."
-    return Table("fits", f"{corpus.name}: each seed and fold", caption, header, rows)
+    return Table("fits", "each seed and fold", caption, header, rows)
 
 
 def confusion_counts(corpus: CorpusResults) -> Table:
@@ -138,4 +136,4 @@ def confusion_counts(corpus: CorpusResults) -> Table:
     ]
     header = ["Method", "Truth", *(f"Predicted {name}" for name in bins)]
     caption = "Test rows in the complete condition, summed over seeds and folds."
-    return Table("confusion", f"{corpus.name}: confusion counts", caption, header, rows)
+    return Table("confusion", "confusion counts", caption, header, rows)

@@ -41,7 +41,7 @@ Block = Table | Picture | Folded
 @dataclass(frozen=True)
 class Section:
     name: str
-    """Its heading, and the start of its files' names."""
+    """Its heading, and the start of its blocks' titles and files' names."""
     lead: str
     cautions: Sequence[str]
     parts: dict[str, list[Block]]
@@ -57,9 +57,11 @@ class Section:
                 else:
                     yield leaf
         if self.cautions:
-            title = ": ".join(filter(None, [self.name, "cautions"]))
             rows = [[caution] for caution in self.cautions]
-            yield Table("cautions", title, "Read these before quoting a metric.", ["Caution"], rows)
+            yield Table("cautions", "cautions", "Read these before quoting a metric.", ["Caution"], rows)
+
+    def titled(self, title: str) -> str:
+        return f"{self.name}: {title}" if self.name else title
 
     def stem(self, name: str) -> str:
         """A file name that is safe in a folder, a link and LaTeX. Names that differ stay apart."""
@@ -75,7 +77,7 @@ def write_page(title: str, sections: Sequence[Section], folder: Path) -> Path:
             stem = section.stem(leaf.name)
             contents: Sequence[bytes | None]
             if isinstance(leaf, Table):
-                kind = "tables"
+                kind, leaf = "tables", replace(leaf, title=section.titled(leaf.title))
                 contents = [text.encode() for text in (to_csv(leaf), to_markdown(leaf), to_latex(leaf, stem))]
             else:
                 kind, contents = "figures", [leaf.svg, leaf.pdf]

@@ -31,7 +31,7 @@ def search_blocks(scored: Scored) -> list[Block]:
     result, chosen = scored.result, scored.about.get("chosen") or {}
     if not chosen:
         return []
-    name, title = f"chosen-{result.method}", f"{result.corpus}: options chosen for {result.method}"
+    name, title = f"chosen-{result.method}", f"options chosen for {result.method}"
     options = list(dict.fromkeys(option for values in chosen.values() for option in values))
     rows = {int(fold): [fold, *(_cell(own.get(key)) for key in options)] for fold, own in chosen.items()}
     file, origin = ParquetFile(result.folder / TRIALS_FILE), scored.about.get("options_from")
@@ -81,7 +81,7 @@ def _trials(result: Result, trials: pd.DataFrame, options: list[str], heading: s
         for trial in trials.to_dict("records")
     ]
     header = ["Fold", "Trial", *options, heading, "State", "Chosen"]
-    title = f"{result.corpus}: trials of {result.method}"
+    title = f"trials of {result.method}"
     return Table(f"trials-{result.method}", title, "Only a finished trial has a value.", header, rows)
 
 
@@ -99,7 +99,7 @@ def _picture(result: Result, trials: pd.DataFrame, options: list[str], heading: 
         panel.margins(0.1)
         panel.grid(axis="y")
     caption = "A point for each finished trial, a colour for each fold, and a ring around those chosen."
-    title = f"{result.corpus}: search of {result.method}"
+    title = f"search of {result.method}"
     return Picture.of(figure, f"search-{result.method}", title, caption)
 
 

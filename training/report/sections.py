@@ -112,18 +112,15 @@ def _training(corpus: CorpusResults) -> list[Block]:
 
 
 def _data(corpus: CorpusResults) -> list[Block]:
-    suspects = data_tables.suspect_transcripts(corpus)
-    return [
+    blocks = [
         data_tables.coverage(corpus),
         _folded_if_long("Coverage of each part", data_tables.coverage_by_part(corpus)),
         _folded_if_long("Splits", data_tables.splits(corpus)),
         data_tables.problems(corpus),
-        *(
-            [_folded_if_long(f"{len(suspects.rows):,} suspect transcripts", suspects)]
-            if suspects.rows
-            else []
-        ),
     ]
+    if (suspects := data_tables.suspect_transcripts(corpus)).rows:
+        blocks.append(_folded_if_long(f"{len(suspects.rows):,} suspect transcripts", suspects))
+    return blocks
 
 
 def _recipe(corpus: CorpusResults) -> list[Block]:
