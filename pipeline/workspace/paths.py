@@ -4,7 +4,6 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -28,12 +27,21 @@ SCRATCH_PREFIX = "ablate-"  # of the folders in it where ablations run
 ABLATED = "AFFECTFLOW_ABLATED"  # the workspace behind an ablation; DVC sets DVC_ROOT to the scratch clone
 
 
-@dataclass(frozen=True)
 class Workspace:
-    folder: Path
-    home: Path
-    """The user's own workspace. It differs from `folder` in an experiment's temporary copy, and holds
-    the row cache and whatever a relative path in `params.yaml` names."""
+    def __init__(self, folder: Path, home: Path) -> None:
+        self.folder = folder
+        self.home = home
+        """The user's own workspace. It differs from `folder` in an experiment's temporary copy, and holds
+        the row cache and whatever a relative path in `params.yaml` names."""
+        self.places = Places(home, folder)
+        self.state = home / STATE
+        self.locks = self.state / "locks"
+        """Holds a lock for each process that is working in `state`."""
+        self.gate = self.state / "gate.lock"
+        """The lock that `prune` holds throughout, and that new work waits for."""
+        self.row_cache = self.state / "rows"
+        self.fingerprints = folder / STATE / "fingerprints"
+        self.report = folder / "report"
 
     @classmethod
     def current(cls) -> "Workspace":
@@ -56,24 +64,6 @@ class Workspace:
     def params(self) -> Params:
         return read_params(self.folder / "params.yaml")
 
-    @property
-    def places(self) -> Places:
-        return Places(self.home, self.folder)
-
-    @property
-    def state(self) -> Path:
-        return self.home / STATE
-
-    @property
-    def locks(self) -> Path:
-        """Holds a lock for each process that is working in `state`."""
-        return self.state / "locks"
-
-    @property
-    def gate(self) -> Path:
-        """The lock that `prune` holds throughout, and that new work waits for."""
-        return self.state / "gate.lock"
-
     @contextmanager
     def at_work(self) -> Iterator[None]:
         """Keeps `prune` away. Any number of processes may be at work."""
@@ -87,18 +77,6 @@ class Workspace:
         finally:
             lock.release()
             Path(lock.lock_file).unlink(missing_ok=True)
-
-    @property
-    def row_cache(self) -> Path:
-        return self.state / "rows"
-
-    @property
-    def fingerprints(self) -> Path:
-        return self.folder / STATE / "fingerprints"
-
-    @property
-    def report(self) -> Path:
-        return self.folder / "report"
 
     def store(self, corpus: str) -> Layout:
         return Layout(self.folder / "data" / corpus)
