@@ -27,6 +27,12 @@ def atomic_path(path: Path) -> Iterator[Path]:
         partial.unlink(missing_ok=True)
 
 
+def write_whole(path: Path, content: str | bytes) -> None:
+    """Text is UTF-8, in which a file name's undecodable bytes stay as they were."""
+    with atomic_path(path) as partial:
+        partial.write_bytes(content.encode(errors="surrogateescape") if isinstance(content, str) else content)
+
+
 @contextmanager
 def writing(folder: Path, *errors: type[Exception]) -> Iterator[None]:
     """Name the folder when the block cannot write. `errors` are a library's own for a failed write."""

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from affectflow.errors import AffectflowError, MediaError
-from affectflow.files import atomic_path, file_digest, file_stamp, value_digest
+from affectflow.files import file_digest, file_stamp, value_digest, write_whole
 from affectflow.records import Column
 
 UNITS = 1, 2, 4, 5, 6, 7, 9, 10, 12, 14, 15, 17, 20, 23, 25, 26, 45
@@ -100,6 +100,5 @@ def tables_digest(folder: Path) -> str:
     stamps = {path: f"{path} {file_stamp(path)}" for path in paths}
     digests = {stamp: known.get(stamp) or file_digest(path) for path, stamp in stamps.items()}
     if digests != known:
-        with atomic_path(note) as partial:
-            partial.write_text(json.dumps(digests))
+        write_whole(note, json.dumps(digests))
     return value_digest({path.relative_to(folder).as_posix(): digests[stamps[path]] for path in paths})

@@ -9,7 +9,7 @@ from pathlib import Path
 from pydantic import TypeAdapter, ValidationError
 
 from affectflow.errors import AffectflowError
-from affectflow.files import atomic_path, value_digest
+from affectflow.files import value_digest, write_whole
 from affectflow.pipeline.corpora import splits
 from affectflow.records import Split, Utterance, media_of
 
@@ -74,8 +74,7 @@ class Draw:
         records = [asdict(Header(self.may_share)), *map(vars, sorted(self.lines, key=lambda line: line.id))]
         content = "".join(f"{json.dumps(record, ensure_ascii=False)}\n" for record in records).encode()
         if not path.exists() or path.read_bytes() != content:
-            with atomic_path(path) as partial:
-                partial.write_bytes(content)
+            write_whole(path, content)
 
     def match(self, rows: Sequence[Utterance], hashed: Hashed) -> tuple[dict[str, Line], list[Line]]:
         """The line of each row that was placed before, and the lines of the rows that have left.

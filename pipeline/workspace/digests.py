@@ -9,7 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from affectflow.files import atomic_path, bytes_digest, file_digest, file_stamp
+from affectflow.files import bytes_digest, file_digest, file_stamp, write_whole
 from affectflow.pipeline.execution.console import progress
 from affectflow.pipeline.stages.clips import change_media
 from affectflow.records import Utterance, media_of
@@ -43,8 +43,7 @@ class Digests:
         return {path: self._entries[path][0] for path in paths}
 
     def save(self) -> None:
-        with atomic_path(self._memory) as partial:
-            partial.write_text(json.dumps(self._entries))
+        write_whole(self._memory, json.dumps(self._entries))
 
     @cached_property
     def _known(self) -> dict[str, list[Any]]:

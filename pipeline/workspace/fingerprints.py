@@ -13,7 +13,7 @@ from typing import Any
 
 from affectflow.errors import AffectflowError
 from affectflow.features.registry import EXTRACTORS
-from affectflow.files import atomic_path, value_digest
+from affectflow.files import value_digest, write_whole
 from affectflow.options import parse_options
 from affectflow.pipeline.execution.job import code_versions
 from affectflow.pipeline.execution.rows import retry_mark
@@ -89,8 +89,7 @@ def write(workspace: Workspace, name: str, content: Fingerprint) -> bool:
     text, copy = json.dumps(content, indent=1, sort_keys=True), workspace.folder / LAST / f"{name}.json"
     differs = copy.exists() and copy.read_text() != text
     for path in (file(workspace, name), copy):
-        with atomic_path(path) as partial:
-            partial.write_text(text)
+        write_whole(path, text)
     return differs
 
 

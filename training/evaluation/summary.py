@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from affectflow.errors import AffectflowError
-from affectflow.files import atomic_path
+from affectflow.files import write_whole
 from affectflow.records import Target
 from affectflow.training.evaluation.conditions import FIXED
 from affectflow.training.evaluation.estimates import Estimate
@@ -36,8 +36,7 @@ def write_metrics(
     summary |= {
         key: texts for key, texts in (("data_cautions", data_cautions), ("cautions", cautions)) if texts
     }
-    with atomic_path(results_dir / METRICS_FILE) as partial:
-        partial.write_text(json.dumps(summary, indent=2, allow_nan=False) + "\n")
+    write_whole(results_dir / METRICS_FILE, json.dumps(summary, indent=2, allow_nan=False) + "\n")
     return results_dir / METRICS_FILE
 
 

@@ -8,7 +8,7 @@ import zipfile
 from pathlib import Path
 
 from affectflow.errors import AffectflowError
-from affectflow.files import atomic_path
+from affectflow.files import write_whole
 
 RELEASE = "mediapipe==0.10.21"
 WHEEL_TAGS = "--python-version=3.11", "--platform=manylinux_2_28_x86_64"
@@ -75,8 +75,7 @@ def _download(folder: Path) -> None:
                 content = member.read_bytes() if member.exists() else b""
                 if hashlib.sha256(content).hexdigest() != digest:
                     raise _failure(f"{name} has the wrong hash")
-                with atomic_path(folder / name) as partial:
-                    partial.write_bytes(content)
+                write_whole(folder / name, content)
 
 
 def _failure(cause: str) -> AffectflowError:

@@ -10,7 +10,7 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from affectflow.errors import AffectflowError
-from affectflow.files import atomic_path
+from affectflow.files import atomic_path, write_whole
 from affectflow.pipeline.workspace.dvc_calls import share_cache, stage_outputs
 from affectflow.pipeline.workspace.git import git
 from affectflow.pipeline.workspace.paths import STATE
@@ -34,8 +34,7 @@ def make_clone(folder: Path, clone: Path) -> Path:
     written = {path.partition("/")[0] for path in stage_outputs(folder)}
     links = _link_the_rest(folder, clone, {*written, STATE, ".git", ".dvc", "dvc.lock", "__pycache__"})
     patterns = (re.sub(r"([\\*?\[ ])", r"\\\1", link.relative_to(clone).as_posix()) for link in links)
-    with atomic_path(clone / ".git/info/exclude") as path:
-        path.write_text("".join(f"/{pattern}\n" for pattern in patterns), errors="surrogateescape")
+    write_whole(clone / ".git/info/exclude", "".join(f"/{pattern}\n" for pattern in patterns))
     return clone
 
 

@@ -13,7 +13,7 @@ from uuid import uuid4
 from ruamel.yaml import YAML, YAMLError
 
 from affectflow.errors import AffectflowError
-from affectflow.files import atomic_path
+from affectflow.files import write_whole
 from affectflow.pipeline.commands.ablate.scratch_clone import make_clone
 from affectflow.pipeline.commands.run import stage_environment
 from affectflow.pipeline.execution.console import say, show_table
@@ -128,9 +128,8 @@ def _refuse_idle_keys(keys: Iterable[str], variants: Sequence[Params]) -> None:
 
 def _apply(clone: Workspace, text: str, variant: Mapping[str, str]) -> Workspace:
     """The clone, with a variant's values in the params of `text`."""
-    with atomic_path(clone.folder / "params.yaml") as path:
-        changes = {key: _parsed(key, value) for key, value in variant.items()}
-        path.write_text(with_changes(text, changes), encoding="utf-8")
+    changes = {key: _parsed(key, value) for key, value in variant.items()}
+    write_whole(clone.folder / "params.yaml", with_changes(text, changes))
     return Workspace(clone.folder, clone.home)
 
 

@@ -16,7 +16,7 @@ from PIL import Image
 from affectflow.errors import AffectflowError, ClipError
 from affectflow.features.media.audio import SAMPLE_RATE, read_audio
 from affectflow.features.media.pcm import as_pcm
-from affectflow.files import atomic_path
+from affectflow.files import write_whole
 from affectflow.pipeline.commands.inspect.tracks import MOST_TRACKS, Track, feature_tracks, waveform
 from affectflow.pipeline.stages.clips import as_clip, located_rows
 from affectflow.pipeline.workspace.paths import Workspace
@@ -79,8 +79,7 @@ def write_page(workspace: Workspace, corpus: str, id_: str) -> Path:
     )
     template = environment.from_string(Path(__file__).with_name("page.html").read_text(encoding="utf-8"))
     path = workspace.folder / "inspect" / corpus / f"{quote(id_, safe='')}.html"
-    with atomic_path(path) as partial:
-        partial.write_text(template.render(page), encoding="utf-8")
+    write_whole(path, template.render(page))
     return path
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from affectflow.errors import AffectflowError
-from affectflow.files import atomic_path, value_digest
+from affectflow.files import value_digest, write_whole
 from affectflow.pipeline.corpora.parsing.sheet import read_sheet, read_text
 from affectflow.pipeline.corpora.splits import SPLIT_NAMES
 from affectflow.records import Split
@@ -50,8 +50,7 @@ def mosei_parts() -> dict[str, Split]:
             ) from None
         if not _is_pinned(data):
             raise AffectflowError(f"MOSEI's split from {MOSEI_URL} has the wrong SHA-256.\n{advice}")
-        with atomic_path(path) as partial:
-            partial.write_bytes(data)
+        write_whole(path, data)
     return read_parts(path)
 
 

@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Literal
 
-from affectflow.files import atomic_path, file_digest, file_stamp, value_digest
+from affectflow.files import file_digest, file_stamp, value_digest, write_whole
 
 SUFFIX = ".read"
 ABSENT = ""
@@ -52,8 +52,7 @@ class Ledger:
 
     def add(self, readings: Sequence[Reading]) -> None:
         if entries := list(map(asdict, readings)):
-            with atomic_path(self._folder / f"{value_digest(entries)}{SUFFIX}") as partial:
-                partial.write_text(json.dumps(entries))
+            write_whole(self._folder / f"{value_digest(entries)}{SUFFIX}", json.dumps(entries))
 
     def readings(self) -> set[Reading]:
         return {each for part in self._parts().values() for each in part}
