@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from affectflow.features.audio.frame_times import frame_spans
 from affectflow.features.extractor import Extractor
 from affectflow.features.media.audio import SAMPLE_RATE, read_audio
-from affectflow.features.nearest import nearest
+from affectflow.features.spans import nearest
 from affectflow.records import Clip, Column, Frames
 
 HOP = SAMPLE_RATE // 100  # samples

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
@@ -18,13 +18,6 @@ from affectflow.pretrained.hub import Pretrained
 
 WINDOW_SECONDS = 20  # attention's cost grows with the square of this
 CONTEXT_SECONDS = 2  # at a window's inner edges: heard by the model, but reported by the neighbour
-
-
-class TimedValues(NamedTuple):
-    values: NDArray[np.float32]
-    """[T, D]"""
-    start: NDArray[np.float64]
-    end: NDArray[np.float64]
 
 
 class WaveformModel:
@@ -56,10 +49,10 @@ class WaveformModel:
 
     def run(
         self, samples: NDArray[np.float32], select: Callable[[Any], torch.Tensor], **arguments: Any
-    ) -> TimedValues:
+    ) -> tuple[NDArray[np.float32], NDArray[np.float64], NDArray[np.float64]]:
         """`select` takes the model's output for a batch of one and gives [T, D], such as `logits[0]`.
 
-        `arguments` go to the model.
+        `arguments` go to the model. Gives those values for the whole clip, and each frame's start and end.
         """
         length = len(samples)
         samples = np.pad(samples, (0, max(0, self._field - length)))
@@ -75,7 +68,7 @@ class WaveformModel:
             last = None if stop == count else (stop + context - 1) * self._hop + self._field
             values = self._forward(samples[first * self._hop : last], select, arguments)
             parts.append(values[begin - first : stop - first])
-        return TimedValues(np.concatenate(parts), *frame_spans(count, self._field / 2, self._hop, length))
+        return np.concatenate(parts), *frame_spans(count, self._field / 2, self._hop, length)
 
     def _forward(
         self, samples: NDArray[np.float32], select: Callable[[Any], torch.Tensor], arguments: dict[str, Any]

@@ -5,8 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from affectflow.features.nearest import nearest
-from affectflow.features.overlap import overlap
+from affectflow.features.spans import nearest, overlap
 from affectflow.records import Column, Frames
 from affectflow.store.aligned import Steps
 from affectflow.words import TYPICAL_WORD_SECONDS

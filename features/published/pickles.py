@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from affectflow.errors import AffectflowError, ClipError
-from affectflow.features.overlap import overlap
 from affectflow.features.published import source
 from affectflow.features.published.frame_clock import FrameClock, filled_span
 from affectflow.features.published.layouts import PickledPart, as_text, read_parts
+from affectflow.features.spans import overlap
 from affectflow.pretrained.wordpieces import NO_WORD
 from affectflow.records import MODALITIES, Column, Media
 from affectflow.words import split_words

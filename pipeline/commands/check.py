@@ -10,10 +10,10 @@ from affectflow.pipeline.corpora.inventory import take_inventory
 from affectflow.pipeline.execution.console import say
 from affectflow.pipeline.execution.job import Job
 from affectflow.pipeline.stages.clips import refuse_long_texts
+from affectflow.pipeline.stages.manifest import refuse_unlearnable
 from affectflow.pipeline.stages.missing import MissingRows
 from affectflow.pipeline.workspace.fingerprints import validate_extractors
 from affectflow.pipeline.workspace.kept_splits import KeptSplits
-from affectflow.pipeline.workspace.learnable import refuse_unlearnable
 from affectflow.pipeline.workspace.methods import check_method
 from affectflow.pipeline.workspace.params import Params
 from affectflow.pipeline.workspace.paths import Workspace

@@ -10,9 +10,9 @@ from affectflow.errors import AffectflowError
 from affectflow.options import suggestion
 from affectflow.pipeline.commands.init.template import read_stages
 from affectflow.pipeline.execution.host import hosting
+from affectflow.pipeline.stages.manifest import NO_TRAINING
 from affectflow.pipeline.workspace.dvc_calls import mend_lock_record, run_dvc
 from affectflow.pipeline.workspace.fingerprints import STORE_ONLY
-from affectflow.pipeline.workspace.learnable import NO_TRAINING
 from affectflow.pipeline.workspace.meanwhile import edited_during_run
 from affectflow.pipeline.workspace.outdated import set_aside
 from affectflow.pipeline.workspace.paths import STATE, Workspace

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from math import inf
 
 from affectflow.errors import MediaError
-from affectflow.features.overlap import overlap
+from affectflow.features.spans import overlap
 from affectflow.pipeline.corpora.splits import Copies
 from affectflow.records import SPLITS, Media, Split, Utterance, media_of
 

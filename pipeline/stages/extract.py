@@ -31,9 +31,8 @@ def build_features(
     store: Layout, rows: Sequence[Utterance], job: Job, extract: Extract, missing: MissingRows | None = None
 ) -> None:
     """A text extractor needs the store's word times."""
-    found = extract(job, [as_clip(row) for row in rows], missing.add if missing else None)
-    frames = iter(found)
-    if not found.columns:
+    columns, frames = extract(job, [as_clip(row) for row in rows], missing.add if missing else None)
+    if not columns:
         reason = next(frames).problems[0].reason
         raise AffectflowError(
             f"{store.folder.name}: '{job.name}' gave nothing for any row. For the first: {reason}."
@@ -41,4 +40,4 @@ def build_features(
     if job.extractor.modality == "text":
         frames = map(at_word_times, frames, (timing for _, timing in read_frames(store.timing)))
     ids = [row.id for row in rows]
-    write_frames(store.features(job.name), job.stream_info(found.columns), zip(ids, frames, strict=True))
+    write_frames(store.features(job.name), job.stream_info(columns), zip(ids, frames, strict=True))

@@ -13,12 +13,15 @@ from affectflow.pipeline.stages.runners import Extract, through_cache
 from affectflow.pipeline.stages.transcription import transcribe
 from affectflow.pipeline.workspace.digests import Digests
 from affectflow.pipeline.workspace.kept_splits import KeptSplits
-from affectflow.pipeline.workspace.learnable import refuse_unlearnable
+from affectflow.pipeline.workspace.params import Params
 from affectflow.pipeline.workspace.paths import Workspace
 from affectflow.records import Media
 from affectflow.store.layout import Layout
 from affectflow.store.manifest import write_manifest
 from affectflow.store.tables import write_folds
+from affectflow.training.tasks.learnable import check_labels
+
+NO_TRAINING = "AFFECTFLOW_NO_TRAINING"  # set by a command that is asked only for the store
 
 
 def run(workspace: Workspace, corpus: str) -> None:
@@ -30,6 +33,12 @@ def run(workspace: Workspace, corpus: str) -> None:
     build_manifest(store, loaded, reader.root, kept.digests, params.recogniser(corpus), extract, missing)
     kept.save()
     say(f"{corpus}: {len(loaded.utterances)} rows, {len(kept.digests)} files")
+
+
+def refuse_unlearnable(params: Params, corpus: Corpus) -> None:
+    """Before any extraction, unless the run trains nothing."""
+    if params.methods and not os.environ.get(NO_TRAINING):
+        check_labels({row.id: row.label for row in corpus.utterances}, corpus.folds, corpus.info.target)
 
 
 def build_manifest(

@@ -46,7 +46,7 @@ def build_timing(
             if missing:
                 missing.add({position: problems[index] for index, position in whole.items()})
 
-        return list(extract(Job.of(aligner, own), some, watch))
+        return list(extract(Job.of(aligner, own), some, watch)[1])
 
     pairs = list(zip(rows, clips, strict=True))
     timings = time_words([clip for row, clip in pairs if row.word_times is None], options, run_aligner)

@@ -17,7 +17,7 @@ def transcribe(given: Sequence[Utterance], options: Mapping[str, str], extract: 
     ]
     if not lacking:
         return rows
-    heard = extract(Job.of(Whisper, options), [as_clip(rows[position]) for position in lacking], None)
+    _, heard = extract(Job.of(Whisper, options), [as_clip(rows[position]) for position in lacking], None)
     for position, frames in zip(lacking, heard, strict=True):
         row = replace(rows[position], problems=rows[position].problems + frames.problems)
         if text := frames.info.get("text"):

@@ -15,7 +15,7 @@ from affectflow.features.audio.covarep.conventions import (
     rounded,
 )
 from affectflow.features.audio.covarep.pitch import HIGHEST_HZ, LOWEST_HZ, Pitch
-from affectflow.features.nearest import nearest
+from affectflow.features.spans import nearest
 
 SMOOTHING_PERIODS = 1.7
 STRONG_RESIDUAL = 0.4  # of its peak; samples above it show where in a swing the closures fall

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, field
 from itertools import product
-from pathlib import Path
 from statistics import median
 
 import cv2
@@ -39,16 +38,11 @@ class Trail:
         return median(face.square.side for face in self.faces.values())
 
 
-class Networks:
-    def __init__(self, folder: Path) -> None:
-        self.detect, self.mesh = Detector(folder), Mesh(folder)
-
-
 class Follower:
     """Follows the largest face, or `everyone`, through the pictures of one clip."""
 
-    def __init__(self, networks: Networks, everyone: bool) -> None:
-        self._networks, self._everyone = networks, everyone
+    def __init__(self, detect: Detector, mesh: Mesh, everyone: bool) -> None:
+        self._detect, self._mesh, self._everyone = detect, mesh, everyone
         self._limit = MAX_FACES if everyone else 1
         self.trails: list[Trail] = []
         self._index, self._shot = -1, 0
@@ -86,9 +80,9 @@ class Follower:
         return change / max(before, 1.0) if change > CUT_CHANGE else 0.0
 
     def _measure(self, picture: Picture, trail: Trail, square: Square, rough: bool = False) -> bool:
-        face = self._networks.mesh(picture, square)
+        face = self._mesh(picture, square)
         if face and (rough or _shift(square, face.square) > SETTLED):
-            face = self._networks.mesh(picture, face.square)
+            face = self._mesh(picture, face.square)
         if face is None or any(face.square.is_on(other.square) for other in self._followed):
             return False
         trail.square, trail.faces[self._index] = face.square, face
@@ -113,7 +107,7 @@ class Follower:
         self._take_up(picture, areas)
 
     def _take_up(self, picture: Picture, areas: list[Square]) -> None:
-        squares = [square for area in areas for square in self._networks.detect(picture, area)]
+        squares = [square for area in areas for square in self._detect(picture, area)]
         for square in sorted(squares, key=lambda square: -square.side):
             if any(square.is_on(trail.square) for trail in self._followed):
                 continue

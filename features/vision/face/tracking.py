@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 
 from affectflow.features.media.picture import Image, Picture
 from affectflow.features.media.video import Video
-from affectflow.features.vision.face.follower import Follower, Networks
+from affectflow.features.vision.face.follower import Follower
 from affectflow.features.vision.face.geometry import Points
-from affectflow.features.vision.face.networks import CROP_SCALE, POINTS, Face, Square
+from affectflow.features.vision.face.networks import CROP_SCALE, POINTS, Detector, Face, Mesh, Square
 from affectflow.features.vision.face.options import NO_FACE, FaceOptions
 from affectflow.features.vision.face.speaker import choose_speaker
 from affectflow.features.vision.face.weights import find_weights
@@ -66,13 +66,14 @@ class FaceTracker:
         options = options or FaceOptions()
         cv2.setNumThreads(0)  # On images this small, threads cost more than they save.
         self._fps = options.fps
-        self._networks = Networks(find_weights(options.model_dir))
+        folder = find_weights(options.model_dir)
+        self._networks = Detector(folder), Mesh(folder)
 
     def track(self, clip: Clip) -> FaceTrack:
         """Follow the face that `clip.video.face` asks for. Raises what `Video` raises."""
         video = Video(clip.video, self._fps)
         by_speech = clip.video is not None and clip.video.face == "speaker"
-        follower = Follower(self._networks, everyone=by_speech)
+        follower = Follower(*self._networks, everyone=by_speech)
         spans = []
         for picture in video:
             follower.add(picture)

@@ -11,7 +11,7 @@ from pathlib import Path
 from statistics import fmean
 
 from affectflow.errors import AffectflowError
-from affectflow.features.overlap import overlap
+from affectflow.features.spans import overlap
 from affectflow.pipeline.corpora.parsing.sheet import read_lines, read_sheet
 from affectflow.pipeline.corpora.parsing.spelling import as_written
 from affectflow.pipeline.corpora.reader import Listing

@@ -10,7 +10,7 @@ from statistics import median
 from typing import TypeVar
 
 from affectflow.errors import AffectflowError
-from affectflow.features.overlap import overlap
+from affectflow.features.spans import overlap
 from affectflow.pipeline.corpora.parsing.remedies import Remedy, offer
 from affectflow.pipeline.corpora.parsing.sheet import Row, Sheet, column_name
 from affectflow.pipeline.corpora.parsing.tree import seconds
