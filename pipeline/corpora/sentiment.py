@@ -28,24 +28,21 @@ def with_target(listing: Listing, target: str, advice: str = " Set `target: scor
     names = BY_SIGN[target]
     middle = listing.target.neutral(SCALE) or 0.0
     neutral = f"{middle:g}" if middle else "zero"
-    rows = [
-        replace(
-            row,
-            label=names[polarity(float(row.label) - middle)],
-            extras={**row.extras, "score": float(row.label)},
-        )
-        for row in listing.utterances
-    ]
-    found = {row.label for row in rows}
-    if len(rows) > 1 and (lost := [name for name in (names[0], names[-1]) if name not in found]):
+    labels = [names[polarity(float(row.label) - middle)] for row in listing.utterances]
+    if len(labels) > 1 and (lost := [name for name in (names[0], names[-1]) if name not in labels]):
         raise AffectflowError(
             f"`target: {target}` goes by which side of {neutral} a score is on, which makes no row "
             f"{lost[0]}.{advice}"
         )
     mapping = f"scores below, at and above {neutral} are {', '.join(names)}"
-    return replace(
-        listing,
-        target=Target("sentiment", tuple(dict.fromkeys(names))),
-        utterances=rows,
-        notes={**listing.notes, "labels": mapping},
-    )
+    return as_classes(listing, tuple(dict.fromkeys(names)), labels, mapping)
+
+
+def as_classes(listing: Listing, classes: tuple[str, ...], labels: Sequence[str], note: str) -> Listing:
+    """With `labels` in place of the rows' scores, which stay as a column. `note` says how they were made."""
+    rows = [
+        replace(row, label=label, extras={**row.extras, "score": float(row.label)})
+        for row, label in zip(listing.utterances, labels, strict=True)
+    ]
+    notes = {**listing.notes, "labels": note}
+    return replace(listing, target=Target("sentiment", classes), utterances=rows, notes=notes)

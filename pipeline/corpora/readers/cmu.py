@@ -35,11 +35,10 @@ class Footage:
 
         self._video, self._audio = Shelf(tree, VIDEO_SUFFIXES, key), Shelf(tree, AUDIO_SUFFIXES, key)
 
-    def clip(self, id_: str) -> tuple[Media | None, Media | None]:
-        """The audio and video of a file that holds one segment."""
-        return self.span(id_, 0.0, None)
-
-    def span(self, name: str, start: float, end: float | None) -> tuple[Media | None, Media | None]:
+    def find(
+        self, name: str, start: float = 0.0, end: float | None = None
+    ) -> tuple[Media | None, Media | None]:
+        """The audio and video of a file that holds one segment, or of a span in a full video."""
         audio, video = self._audio.media(name, start, end), self._video.media(name, start, end)
         # A video's own sound track is sure to share its clock.
         return video or audio, video
@@ -121,7 +120,7 @@ class CmuReader(Reader):
         footage = Footage(self.tree, videos)
         listed = []
         for (id_, row), recording in zip(rows.items(), videos, strict=True):
-            audio, video = footage.clip(id_)
+            audio, video = footage.find(id_)
             label, text = row.value("label", SCALE), row["text"]
             listed.append(
                 Utterance(id_, label, as_written(text), text, recording=recording, audio=audio, video=video)

@@ -163,11 +163,11 @@ def _share(first: Span, second: Span) -> float:
 
 def _row(rating: Rating, footage: Footage) -> Utterance:
     id_, text = f"{rating.video}_{rating.segment.number}", rating.segment.text
-    audio, video = footage.clip(id_)
+    audio, video = footage.find(id_)
     problems: tuple[Problem, ...] = ()
     if rating.segment.span:
         start, end, problems = checked_span(*rating.segment.span)
-        full_audio, full_video = footage.span(rating.video, start, end)
+        full_audio, full_video = footage.find(rating.video, start, end)
         # CMU cut its clips at key frames, which froze their openings, so the full video comes first.
         if end > start and (full_video or not video):
             audio, video = full_audio or audio, full_video

@@ -82,11 +82,11 @@ def _from_csd(path: Path) -> Iterator[Opinion]:
 
 def _row(opinion: Opinion, texts: Mapping[str, str], footage: Footage) -> Utterance:
     id_ = f"{opinion.video}_{opinion.number}"
-    audio, video = footage.clip(id_)
+    audio, video = footage.find(id_)
     problems: tuple[Problem, ...] = ()
     if opinion.span:
         start, end, problems = checked_span(*opinion.span)
-        full_audio, full_video = footage.span(opinion.video, start, end)
+        full_audio, full_video = footage.find(opinion.video, start, end)
         if not video and end > start:
             audio, video = full_video or audio or full_audio, full_video
     text = texts.get(id_, "")

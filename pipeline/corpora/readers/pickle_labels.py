@@ -9,7 +9,7 @@ import numpy as np
 
 from affectflow.pipeline.corpora.reader import Counts, Listing
 from affectflow.pipeline.corpora.readers.cmu import MOSEI_COUNTS, MOSI_COUNTS
-from affectflow.pipeline.corpora.sentiment import SENTIMENT
+from affectflow.pipeline.corpora.sentiment import SENTIMENT, as_classes
 from affectflow.records import POLARITIES, SCALE, Split, Target, Utterance
 from affectflow.training.tasks.scores import SIMS_EDGES, sims_classes
 
@@ -50,10 +50,6 @@ def with_sims_classes(listing: Listing, target: str) -> Listing:
     """CH-SIMS's scores as the classes of its Acc-2 or Acc-3. The score stays as a column."""
     names = SIMS_CLASSES[target]
     scores = np.array([row.label for row in listing.utterances], float)
-    rows = [
-        replace(row, label=names[index], extras={**row.extras, "score": float(row.label)})
-        for row, index in zip(listing.utterances, sims_classes(scores, len(names)), strict=True)
-    ]
+    labels = [names[index] for index in sims_classes(scores, len(names))]
     limits = [f"{name} up to {edge:g}" for name, edge in zip(names, SIMS_EDGES[len(names)], strict=False)]
-    notes = {**listing.notes, "labels": f"scores are {', '.join(limits)}, and {names[-1]} above"}
-    return replace(listing, target=Target("sentiment", names), utterances=rows, notes=notes)
+    return as_classes(listing, names, labels, f"scores are {', '.join(limits)}, and {names[-1]} above")
