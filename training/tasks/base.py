@@ -150,9 +150,9 @@ class Task(ABC):
         """From the labels of a fit's training rows."""
 
     @property
-    @abstractmethod
     def class_names(self) -> tuple[str, ...]:
-        """Those of its codings."""
+        """Those of its codings, which are the same whatever the training rows are."""
+        return self.coding([self.target.placeholder]).class_names
 
     @abstractmethod
     def answer(self, belief: Floats) -> tuple[Label, dict[str, float] | None]:

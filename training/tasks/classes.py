@@ -96,10 +96,6 @@ class Classes(Task):
         counts = np.bincount(self.target.as_numbers(labels), minlength=len(classes)).clip(min=0.5)
         return ClassCoding(classes=classes, prior=np.log(counts / counts.sum()).tolist())
 
-    @property
-    def class_names(self) -> tuple[str, ...]:
-        return self.target.classes
-
     def answer(self, belief: Floats) -> tuple[Label, dict[str, float]]:
         classes = self.target.classes
         return classes[belief.argmax()], dict(zip(classes, belief.tolist(), strict=True))

@@ -105,10 +105,6 @@ class Scores(Task):
         unit = max(high - neutral, neutral - low) / SCORE_LIMIT or 1.0
         return ScoreCoding(neutral=neutral, unit=unit, prior=((np.median(scores) - neutral) / unit,))
 
-    @property
-    def class_names(self) -> tuple[str, ...]:
-        return POLARITIES
-
     def answer(self, belief: Floats) -> tuple[Label, None]:
         return float(belief), None
 
