@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from affectflow.records import MEDIA_FIELDS, Media, Problem, Target, Utterance
 from affectflow.store.parquet import ParquetFile, write_rows
-from affectflow.store.recipe import CorpusInfo
+from affectflow.store.recipe import CorpusRecipe
 from affectflow.store.tables import PROBLEM
 
 MEDIA = pa.struct(
@@ -36,7 +36,7 @@ def annotation_fields(target: Target) -> list[tuple[str, pa.DataType]]:
     ]
 
 
-def write_manifest(path: Path, corpus: CorpusInfo, rows: Sequence[Utterance]) -> None:
+def write_manifest(path: Path, corpus: CorpusRecipe, rows: Sequence[Utterance]) -> None:
     schema = pa.schema(
         [
             *annotation_fields(corpus.target),
@@ -50,7 +50,7 @@ def write_manifest(path: Path, corpus: CorpusInfo, rows: Sequence[Utterance]) ->
     write_rows(path, schema, map(asdict, rows), corpus.model_dump(mode="json"))
 
 
-def read_manifest(path: Path) -> tuple[CorpusInfo, list[Utterance]]:
+def read_manifest(path: Path) -> tuple[CorpusRecipe, list[Utterance]]:
     file = ParquetFile(path)
     rows = []
     for row in file.rows():
@@ -61,4 +61,4 @@ def read_manifest(path: Path) -> tuple[CorpusInfo, list[Utterance]]:
         row["extras"] = dict(row["extras"])
         row["problems"] = tuple(Problem(**problem) for problem in row["problems"])
         rows.append(Utterance(**row))
-    return CorpusInfo.model_validate(file.about), rows
+    return CorpusRecipe.model_validate(file.about), rows

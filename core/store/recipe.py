@@ -7,11 +7,11 @@ from pydantic import BaseModel, ConfigDict, ValidationInfo, field_validator
 from affectflow.records import Column, FaceChoice, Modality, Target
 
 
-class _Info(BaseModel):
+class _Frozen(BaseModel):
     model_config = ConfigDict(frozen=True)
 
 
-class StreamRecipe(_Info):
+class StreamRecipe(_Frozen):
     """How one modality was extracted."""
 
     extractor: str
@@ -43,7 +43,7 @@ class StreamRecipe(_Info):
         return (*self.frame_names, "voiced_share") if self.has_voicing else self.frame_names
 
 
-class CorpusInfo(_Info):
+class CorpusRecipe(_Frozen):
     """What the reader found."""
 
     reader: str
@@ -56,8 +56,8 @@ class CorpusInfo(_Info):
     """The layout, the label mapping, how the folds were made, and the like."""
 
 
-class Recipe(_Info):
-    corpus: CorpusInfo
+class Recipe(_Frozen):
+    corpus: CorpusRecipe
     streams: dict[Modality, StreamRecipe]
     """The modalities that the store has, in the order text, audio, vision."""
     timing: dict[str, Any] = {}

@@ -19,7 +19,7 @@ from affectflow.words import TYPICAL_WORD_SECONDS, is_spoken, times_by_word
 
 NAMES = tuple(column.name for column in COLUMNS)
 
-Runner = Callable[[type[Extractor], Mapping[str, Any], Sequence[Clip]], Sequence[Frames]]
+RunAligner = Callable[[type[Extractor], Mapping[str, Any], Sequence[Clip]], Sequence[Frames]]
 """Runs an extractor with options over clips, in this process or over workers."""
 
 
@@ -33,7 +33,7 @@ class TimingOptions(CtcAligner.Options):
         return [(HmmAligner, {}), (BackupAligner, ctc)] if self.aligner == "hmm" else [(CtcAligner, ctc)]
 
 
-def time_words(clips: Sequence[Clip], options: TimingOptions, run: Runner) -> list[Frames]:
+def time_words(clips: Sequence[Clip], options: TimingOptions, run: RunAligner) -> list[Frames]:
     """One frame per word for each clip. `info` has `aligner`, `duration` and the alignment score, `fit`."""
     found: dict[int, Frames] = {}
     waiting = [row for row, clip in enumerate(clips) if clip.words and clip.audio and not clip.audio.entry]

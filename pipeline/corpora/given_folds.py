@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from unicodedata import normalize
 
 from affectflow.files import value_digest
-from affectflow.pipeline.corpora.splits import Folds, Group, Validated, enough_groups, validation_rows
+from affectflow.pipeline.corpora.splits import Folds, TiedRows, Validated, enough_groups, validation_rows
 from affectflow.records import Split, Utterance
 
 
@@ -16,7 +16,7 @@ def given_folds(rows: Sequence[Utterance], names: Sequence[str], source: str) ->
     tested_in = {row.id: order.index(name) for row, name in zip(rows, names, strict=True)}
     validated: Counter[str] = Counter()
 
-    def turn(group: Group, number: int) -> tuple[int, int, str]:
+    def turn(group: TiedRows, number: int) -> tuple[int, int, str]:
         """Speakers who have validated least go first, and of those the ones who are tested next."""
         ahead = min((tested_in[row.id] - number) % len(order) for row in group)
         name = min(row.speaker or row.recording or row.id for row in group)

@@ -18,7 +18,7 @@ from affectflow.errors import AffectflowError
 from affectflow.pipeline.corpora import splits
 from affectflow.pipeline.corpora.parsing.tree import Tree
 from affectflow.records import Problem, Split, Target, Utterance
-from affectflow.store.recipe import CorpusInfo
+from affectflow.store.recipe import CorpusRecipe
 from affectflow.words import split_words, times_by_word
 
 
@@ -51,15 +51,15 @@ class Listing:
 class Corpus:
     """A checked listing with its final folds."""
 
-    info: CorpusInfo
+    info: CorpusRecipe
     utterances: list[Utterance]
     folds: list[dict[str, Split]]
-    apart: tuple[splits.Unit, ...] = ()
+    apart: tuple[splits.Tie, ...] = ()
     """What the split promises to keep out of two parts."""
     usual: Counts | None = None
     unmatched: Sequence[str] = ()
     split_description: str = ""
-    shared: Mapping[splits.Unit, Sequence[str]] = field(default_factory=dict)
+    shared: Mapping[splits.Tie, Sequence[str]] = field(default_factory=dict)
     """The speakers and recordings that are in more than one part, where the split allows that."""
 
 
@@ -157,7 +157,7 @@ class Reader(ABC):
         notes = {**listing.notes, "split": "; ".join([split.description, *overlap])}
         name = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", type(self).__name__).lower()
         known_as = listing.usual.corpus if listing.usual else None
-        info = CorpusInfo(
+        info = CorpusRecipe(
             reader=name, known_as=known_as, target=listing.target, precut=listing.precut, notes=notes
         )
         return Corpus(

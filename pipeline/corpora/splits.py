@@ -10,9 +10,9 @@ from affectflow.errors import AffectflowError
 from affectflow.files import value_digest
 from affectflow.records import SPLITS, Split, Utterance
 
-Unit = Literal["speaker", "recording"]
-UNITS: tuple[Unit, ...] = ("speaker", "recording")
-Group = list[Utterance]
+Tie = Literal["speaker", "recording"]
+UNITS: tuple[Tie, ...] = ("speaker", "recording")
+TiedRows = list[Utterance]
 Way = Literal["held-out", "grouped", "validation"]
 """What is drawn: one split, several folds, or only the validation rows of a given split."""
 Copies = Sequence[tuple[str, str]]
@@ -31,7 +31,7 @@ SPLIT_NAMES: dict[str, Split] = {
 class Folds:
     folds: list[dict[str, Split]]
     """Per fold, the part that each id is in."""
-    apart: tuple[Unit, ...]
+    apart: tuple[Tie, ...]
     """What is promised never to be in two parts of a fold."""
     description: str
     official: bool | None = None
@@ -77,7 +77,7 @@ def with_validation(
     return Validated({**parts, **{row.id: "valid" for row in chosen}})
 
 
-def drawn(way: Way, folds: list[dict[str, Split]], apart: tuple[Unit, ...]) -> Folds:
+def drawn(way: Way, folds: list[dict[str, Split]], apart: tuple[Tie, ...]) -> Folds:
     what = f"{len(folds)} folds that" if way == "grouped" else "about 70/10/20 per cent, drawn to"
     return Folds(folds, apart, f"{what} keep {_noun(apart)} apart", drawn=way)
 
@@ -127,12 +127,12 @@ def by_pair(rows: Sequence[Utterance], session: Callable[[str], str], whole_sess
     return Folds(folds, UNITS if whole_sessions else ("speaker",), f"{len(folds)} folds; {how}")
 
 
-def ever_shared(rows: Sequence[Utterance], folds: Sequence[Mapping[str, Split]], unit: Unit) -> list[str]:
+def ever_shared(rows: Sequence[Utterance], folds: Sequence[Mapping[str, Split]], unit: Tie) -> list[str]:
     """The speakers or recordings that some fold has in several parts."""
     return sorted({name for fold in folds for name in shared(rows, fold, unit)})
 
 
-def shared(rows: Sequence[Utterance], fold: Mapping[str, Split], unit: Unit) -> dict[str, list[Split]]:
+def shared(rows: Sequence[Utterance], fold: Mapping[str, Split], unit: Tie) -> dict[str, list[Split]]:
     """The speakers or recordings that are in several parts of a fold, with those parts."""
     parts: dict[str, set[Split]] = defaultdict(set)
     for row in rows:
@@ -142,7 +142,7 @@ def shared(rows: Sequence[Utterance], fold: Mapping[str, Split], unit: Unit) -> 
 
 
 def faults(
-    rows: Sequence[Utterance], folds: Sequence[Mapping[str, Split]], apart: Sequence[Unit]
+    rows: Sequence[Utterance], folds: Sequence[Mapping[str, Split]], apart: Sequence[Tie]
 ) -> list[str]:
     """A sentence for each empty part and each broken promise."""
     found = []
@@ -157,15 +157,15 @@ def faults(
     return found
 
 
-def known_units(rows: Sequence[Utterance]) -> tuple[Unit, ...]:
+def known_units(rows: Sequence[Utterance]) -> tuple[Tie, ...]:
     return tuple(unit for unit in UNITS if any(getattr(row, unit) is not None for row in rows))
 
 
-def _noun(apart: Sequence[Unit]) -> str:
+def _noun(apart: Sequence[Tie]) -> str:
     return " and ".join(f"{unit}s" for unit in apart) or "rows"
 
 
-def _groups(rows: Sequence[Utterance], needed: int) -> tuple[list[Group], tuple[Unit, ...]]:
+def _groups(rows: Sequence[Utterance], needed: int) -> tuple[list[TiedRows], tuple[Tie, ...]]:
     """Speakers who share a recording stay together, unless that joins most of the corpus into one."""
     known = known_units(rows)
     groups = joined(rows, known)
@@ -176,7 +176,7 @@ def _groups(rows: Sequence[Utterance], needed: int) -> tuple[list[Group], tuple[
     return groups, known
 
 
-def enough_groups(rows: Sequence[Utterance], needed: int) -> tuple[list[Group], tuple[Unit, ...]]:
+def enough_groups(rows: Sequence[Utterance], needed: int) -> tuple[list[TiedRows], tuple[Tie, ...]]:
     """As `_groups`, but by recording, and then by row, where there are too few speakers."""
     groups, apart = _groups(rows, needed)
     for weaker in (UNITS[1:], ()):
@@ -187,7 +187,7 @@ def enough_groups(rows: Sequence[Utterance], needed: int) -> tuple[list[Group], 
     return groups, apart
 
 
-def _with_copies(groups: list[Group], copies: Copies, needed: int) -> list[Group]:
+def _with_copies(groups: list[TiedRows], copies: Copies, needed: int) -> list[TiedRows]:
     """Groups that share a clip become one, unless that leaves too few or joins most of the corpus."""
     if not copies:
         return groups
@@ -197,7 +197,7 @@ def _with_copies(groups: list[Group], copies: Copies, needed: int) -> list[Group
     return groups if lopsided or len(merged) < needed else merged
 
 
-def links(row: Utterance, units: Sequence[Unit]) -> Iterator[tuple[Unit, str]]:
+def links(row: Utterance, units: Sequence[Tie]) -> Iterator[tuple[Tie, str]]:
     """The names through which a row is tied to others."""
     # A row of an unknown speaker at least stays with the other such rows of its recording.
     for unit in units if row.speaker is not None or not units else UNITS:
@@ -205,7 +205,7 @@ def links(row: Utterance, units: Sequence[Unit]) -> Iterator[tuple[Unit, str]]:
             yield unit, name
 
 
-def joined(rows: Sequence[Utterance], units: Sequence[Unit], copies: Copies = ()) -> list[Group]:
+def joined(rows: Sequence[Utterance], units: Sequence[Tie], copies: Copies = ()) -> list[TiedRows]:
     """The sets of rows that are linked through any of `units`, or as copies."""
     parent: dict[tuple[str, str], tuple[str, str]] = {}
 
@@ -220,23 +220,23 @@ def joined(rows: Sequence[Utterance], units: Sequence[Unit], copies: Copies = ()
             parent[top(("id", row.id))] = top(link)
     for first, second in copies:
         parent[top(("id", first))] = top(("id", second))
-    groups: dict[tuple[str, str], Group] = defaultdict(list)
+    groups: dict[tuple[str, str], TiedRows] = defaultdict(list)
     for row in rows:
         groups[top(("id", row.id))].append(row)
     return list(groups.values())
 
 
-def _shuffled(group: Group) -> str:
+def _shuffled(group: TiedRows) -> str:
     return value_digest(min(row.id for row in group))
 
 
-def in_dealing_order(groups: Sequence[Group]) -> list[Group]:
+def in_dealing_order(groups: Sequence[TiedRows]) -> list[TiedRows]:
     """Largest first evens the piles. Groups of one size go round by label, which evens the labels."""
     return sorted(groups, key=lambda g: (-len(g), sorted(r.label for r in g), _shuffled(g)))
 
 
-def _deal(groups: Sequence[Group], count: int) -> list[dict[str, Split]]:
-    piles: list[list[Group]] = [[] for _ in range(count)]
+def _deal(groups: Sequence[TiedRows], count: int) -> list[dict[str, Split]]:
+    piles: list[list[TiedRows]] = [[] for _ in range(count)]
     sizes = [0] * count
     for group in in_dealing_order(groups):
         lightest = sizes.index(min(sizes))
@@ -254,12 +254,12 @@ def _deal(groups: Sequence[Group], count: int) -> list[dict[str, Split]]:
     return folds
 
 
-def validation_rows(groups: Sequence[Group]) -> Group:
+def validation_rows(groups: Sequence[TiedRows]) -> TiedRows:
     """The first groups that come nearest to the validation share. At least one group is left to train."""
     wanted = VALID_SHARE * sum(map(len, groups))
     # A large group is the last to be spent on validation.
     order = sorted(groups, key=lambda group: len(group) if len(group) > 2 * wanted else 0)
-    chosen: Group = []
+    chosen: TiedRows = []
     for group in order[:-1]:
         if not chosen or len(chosen) + len(group) / 2 <= wanted:
             chosen += group

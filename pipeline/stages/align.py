@@ -13,7 +13,7 @@ from affectflow.store.aligned import AlignedRow, write_aligned
 from affectflow.store.frames import read_frames, read_stream_recipe
 from affectflow.store.layout import Layout
 from affectflow.store.manifest import read_manifest
-from affectflow.store.recipe import CorpusInfo, Recipe
+from affectflow.store.recipe import CorpusRecipe, Recipe
 from affectflow.store.tables import Fold, read_folds, write_problems
 
 
@@ -28,7 +28,7 @@ def run(workspace: Workspace, corpus: str) -> None:
 
 
 def recipe_of(
-    store: Layout, corpus: CorpusInfo, rows: Sequence[Utterance], extractors: Mapping[Modality, str]
+    store: Layout, corpus: CorpusRecipe, rows: Sequence[Utterance], extractors: Mapping[Modality, str]
 ) -> Recipe:
     """How the store's word times and features were made."""
     return Recipe(

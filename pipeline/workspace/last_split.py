@@ -17,7 +17,7 @@ from affectflow.pipeline.workspace.dvc_calls import cached_paths
 from affectflow.pipeline.workspace.paths import Workspace
 from affectflow.store.manifest import read_manifest
 from affectflow.store.parquet import ParquetFile
-from affectflow.store.recipe import CorpusInfo
+from affectflow.store.recipe import CorpusRecipe
 from affectflow.store.tables import Fold, read_folds, write_folds
 
 SPLIT_OPTIONS = {"split": "standard", "folds": None}
@@ -34,7 +34,7 @@ class LastSplit:
         if not self._files:
             return None
         manifest, folds = self._files
-        way = described_way(CorpusInfo.model_validate(ParquetFile(manifest).about).notes.get("split", ""))
+        way = described_way(CorpusRecipe.model_validate(ParquetFile(manifest).about).notes.get("split", ""))
         return way and Draw.of(way, read_manifest(manifest)[1], read_folds(folds))
 
     @property

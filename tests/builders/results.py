@@ -6,7 +6,7 @@ import pandas as pd
 from affectflow.records import MODALITIES, Column, Target, Utterance, Word
 from affectflow.store.aligned import AlignedRow, Steps, write_aligned
 from affectflow.store.layout import Layout
-from affectflow.store.recipe import CorpusInfo, Recipe, StreamRecipe
+from affectflow.store.recipe import CorpusRecipe, Recipe, StreamRecipe
 from affectflow.store.store import Store
 from affectflow.store.tables import write_folds, write_nothing, write_problems, write_table
 from affectflow.training.evaluation.summary import write_metrics
@@ -46,7 +46,9 @@ def build_store(
         )
         for name in modalities
     }
-    info = Recipe(corpus=CorpusInfo(reader="table", target=target, **about), streams=streams, grid_step=None)
+    info = Recipe(
+        corpus=CorpusRecipe(reader="table", target=target, **about), streams=streams, grid_step=None
+    )
     aligned = []
     for row, label in enumerate(labels.tolist()):
         text, fit = (cells or {}).get(f"u{row}", ("so good", 0.9))

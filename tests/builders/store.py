@@ -15,7 +15,7 @@ from affectflow.records import MODALITIES, Column, Frames, Target, Utterance, Wo
 from affectflow.store.aligned import AlignedRow, Steps, write_aligned
 from affectflow.store.frames import write_frames
 from affectflow.store.layout import Layout
-from affectflow.store.recipe import CorpusInfo, Recipe, StreamRecipe
+from affectflow.store.recipe import CorpusRecipe, Recipe, StreamRecipe
 from affectflow.store.tables import read_table, write_folds, write_problems
 
 SCORE = Target("sentiment", bounds=(-3.0, 3.0))
@@ -117,7 +117,7 @@ def write_store(
         )
         for modality in modalities
     }
-    corpus = CorpusInfo(reader=reader, target=target, precut=not grid)
+    corpus = CorpusRecipe(reader=reader, target=target, precut=not grid)
     info = Recipe(corpus=corpus, streams=streams, grid_step=STEP if grid else None)
     write_aligned(
         layout.aligned,

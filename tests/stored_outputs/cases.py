@@ -26,7 +26,7 @@ from affectflow.pipeline.demo import CORPUS
 from affectflow.pipeline.stages.clips import as_clip
 from affectflow.pipeline.workspace.stage_versions import STAGE_VERSIONS
 from affectflow.records import Clip, Column, Frames, Media, Problem, Target, Utterance
-from affectflow.store.recipe import CorpusInfo, Recipe, StreamRecipe
+from affectflow.store.recipe import CorpusRecipe, Recipe, StreamRecipe
 from affectflow.store.tables import read_table
 from affectflow.training.evaluation import testing
 from affectflow.training.methods.registry import METHODS
@@ -170,7 +170,7 @@ def pooling(_):
     times = given_times(WHOLE, [(0.3 * word, 0.3 * word + 0.22) for word in range(len(WHOLE.words))])
     text = at_word_times(replace(times, values=values[:7], start=edges[:7], end=edges[1:8]), times)
     stream = StreamRecipe(extractor="any", kind="any", columns=columns)
-    corpus = CorpusInfo(reader="table", target=Target("score"))
+    corpus = CorpusRecipe(reader="table", target=Target("score"))
     recipe = Recipe(corpus=corpus, streams={"text": stream, "audio": stream}, grid_step=0.3)
     utterance = Utterance("one", 0.0, " ".join(WHOLE.words))
     aligned, problems = align_row(recipe, utterance, "train", times, {"text": text, "audio": audio})

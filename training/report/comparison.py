@@ -17,7 +17,7 @@ from affectflow.training.report.canvas import (
     FAINT,
     INK,
     ROUND_STEPS,
-    Picture,
+    Plot,
     inches,
     label,
     panels,
@@ -26,7 +26,7 @@ from affectflow.training.report.canvas import (
 from affectflow.training.report.page import Section, write_page
 from affectflow.training.report.result import Result
 from affectflow.training.report.standing import Standing, best_of
-from affectflow.training.report.tables import Cell, Number, Table, metric_title, plain
+from affectflow.training.report.tables import Cell, Number, ReportTable, metric_title, plain
 
 Variant = tuple[Mapping[str, str], Sequence[Result]]
 """The params that were varied, and the results made with them."""
@@ -51,7 +51,7 @@ OWN_RATE_NOTE = " Own-rate is the condition that the variant was trained under."
 
 
 @dataclass(frozen=True)
-class _Row:
+class _Compared:
     variant: Mapping[str, str]
     result: Result
     summary: Summary
@@ -72,11 +72,11 @@ class _Column:
     def title(self) -> str:
         return VIEWS[self.view] + metric_title(self.metric)
 
-    def estimate(self, row: _Row, part: str) -> Estimate | None:
+    def estimate(self, row: _Compared, part: str) -> Estimate | None:
         """`part` is `test` or `validation`."""
         return getattr(row.summary, part).get(self.view, {}).get(self.metric)
 
-    def standing(self, row: _Row) -> Standing | None:
+    def standing(self, row: _Compared) -> Standing | None:
         test, validation = self.estimate(row, "test"), self.estimate(row, "validation")
         decides = row.is_best and validation is row.headline
         return (
@@ -138,11 +138,11 @@ class Comparison:
             for caution, found in titles.items()
         ]
 
-    def _names(self, row: _Row) -> list[Cell]:
+    def _names(self, row: _Compared) -> list[Cell]:
         values = (str(row.variant.get(key, "")) for key in self._keys)
         return [*values, row.result.corpus, row.result.method, Number(row.summary.fits)]
 
-    def _table(self) -> Table:
+    def _table(self) -> ReportTable:
         columns = self._columns
         cells: list[list[Cell]] = [
             [*self._names(row), "yes" * row.is_best, *(column.standing(row) for column in columns)]
@@ -150,9 +150,11 @@ class Comparison:
         ]
         header = [*self._keys, "Corpus", "Method", "Fits", "Best by validation", *(c.title for c in columns)]
         note = SPREAD_NOTE + OWN_RATE_NOTE * any(column.view == "own_rate" for column in columns)
-        return Table("comparison", "Metrics of each variant", f"{note} Bold is {BEST_NOTE}", header, cells)
+        return ReportTable(
+            "comparison", "Metrics of each variant", f"{note} Bold is {BEST_NOTE}", header, cells
+        )
 
-    def _plot(self) -> Picture:
+    def _plot(self) -> Plot:
         rows, columns = self._rows, self._key_columns
         pairs = [(row.result.corpus, row.result.method) for row in rows]
         colours = [COLOURS[list(dict.fromkeys(pairs)).index(pair) % len(COLOURS)] for pair in pairs]
@@ -184,22 +186,22 @@ class Comparison:
             f"Rows are named by {', '.join(['corpus', 'method', *self._keys])}. Bars are one standard "
             f"deviation. {self.legend}"
         )
-        return Picture.of(figure, "comparison", "Key metrics of each variant", caption)
+        return Plot.of(figure, "comparison", "Key metrics of each variant", caption)
 
 
-def _rows(variants: Sequence[Variant]) -> list[_Row]:
+def _rows(variants: Sequence[Variant]) -> list[_Compared]:
     """Rows that can be compared, those of one corpus and method, are next to each other."""
-    alike: dict[str, dict[str, list[_Row]]] = {}
+    alike: dict[str, dict[str, list[_Compared]]] = {}
     for variant, results in variants:
         for result in results:
-            row = _Row(variant, result, read_summary(result.folder))
+            row = _Compared(variant, result, read_summary(result.folder))
             alike.setdefault(result.corpus, {}).setdefault(result.method, []).append(row)
     if not alike:
         raise AffectflowError("There is nothing to compare: no variant has a trained method.")
     return [row for methods in alike.values() for rows in methods.values() for row in _with_best(rows)]
 
 
-def _with_best(rows: list[_Row]) -> list[_Row]:
+def _with_best(rows: list[_Compared]) -> list[_Compared]:
     """Rivals have the same validation rows, labels and seeds. If all of them tie, none is marked."""
     rivals: dict[str, list[int]] = {}
     for index, row in enumerate(rows):

@@ -12,7 +12,7 @@ from affectflow.training.evaluation.cautions import data_cautions, prediction_ca
 from affectflow.training.evaluation.conditions import FIXED, Condition
 from affectflow.training.evaluation.estimates import Estimate
 from affectflow.training.evaluation.results import VALIDATION_FILE, Predictions, mean_name
-from affectflow.training.report.result import Measured, Result, Scored
+from affectflow.training.report.result import Measured, Reported, Result
 from affectflow.training.report.standing import Standing, best_of
 from affectflow.training.tasks.base import Floats
 from affectflow.training.tasks.registry import task_of
@@ -28,18 +28,20 @@ class CorpusResults:
         self.labels = self.target.as_numbers(self.store.column("label"))
         self.bins = self.task.bins(self.labels)
         self.complete: str | None = None
-        self.scored: list[Scored] = []
+        self.reported: list[Reported] = []
         self.cautions: list[str] = []
         for result in results:
             self._add(result, has_rivals=len(results) > 1)
-        self.coverage = Coverage(self.store, self.scored[0].about.get("settings", {}).get("streams", "words"))
+        self.coverage = Coverage(
+            self.store, self.reported[0].about.get("settings", {}).get("streams", "words")
+        )
         self.cautions = [*data_cautions(self.coverage), *self.cautions]
-        self.tested = self.scored[0].test.rows
+        self.tested = self.reported[0].test.rows
         if len(self.tested) < len(self.store.folds):
             self.cautions.append(f"Only {len(self.tested)} of the {len(self.store.folds)} folds were run.")
         self.methods = [result.method for result in results]
-        self.unlisted = {name for scored in self.scored for name in scored.about.get("unlisted", ())}
-        views = [view for scored in self.scored for view in scored.test.values.values()]
+        self.unlisted = {name for reported in self.reported for name in reported.about.get("unlisted", ())}
+        views = [view for reported in self.reported for view in reported.test.values.values()]
         self.metrics = [
             metric
             for metric in views[0]
@@ -54,9 +56,9 @@ class CorpusResults:
             Measured.of(result, each, self.row_of, self.labels)
             for each in (predictions, Predictions(result.folder, self.target, VALIDATION_FILE))
         )
-        if not self.scored:
+        if not self.reported:
             self.bootstrap = self._bootstrap(predictions.ids)
-        elif (test.rows, validation.rows) != ((first := self.scored[0]).test.rows, first.validation.rows):
+        elif (test.rows, validation.rows) != ((first := self.reported[0]).test.rows, first.validation.rows):
             verb = "validated" if test.rows == first.test.rows else "tested"
             raise AffectflowError(
                 f"'{result.method}' and '{first.result.method}' were {verb} on different rows of "
@@ -67,37 +69,39 @@ class CorpusResults:
             self.complete = self.complete or predictions.complete.name
         resampled = self.bootstrap.resample(predictions) if has_rivals else {}
         about, fits, rates = predictions.about, predictions.fits, predictions.realised_rates
-        self.scored.append(
-            Scored(result, about, fits, rates, test, validation, resampled, self._confusion(predictions))
+        self.reported.append(
+            Reported(result, about, fits, rates, test, validation, resampled, self._confusion(predictions))
         )
 
     def views(self, protocol: str) -> list[str]:
         """A protocol's conditions, then their mean where there is one."""
-        has_mean = any(mean_name(protocol) in scored.test.values for scored in self.scored)
+        has_mean = any(mean_name(protocol) in reported.test.values for reported in self.reported)
         return [condition.name for condition in self.protocols[protocol]] + [mean_name(protocol)] * has_mean
 
     def realised_rate(self, condition: Condition) -> float:
         """The mean over the results that have the condition."""
         rates = [
-            scored.realised_rates[condition] for scored in self.scored if condition in scored.realised_rates
+            reported.realised_rates[condition]
+            for reported in self.reported
+            if condition in reported.realised_rates
         ]
         return float(np.mean(rates))
 
     def estimates(self, view: str, metric: str) -> list[Estimate]:
         """One for each method, on the test rows."""
-        return [scored.test.estimate(view, metric) for scored in self.scored]
+        return [reported.test.estimate(view, metric) for reported in self.reported]
 
     def standings(self, view: str, metric: str) -> list[Standing]:
         """One for each method. Differences are from the first of those that are best on validation."""
         tests = self.estimates(view, metric)
-        validations = [scored.validation.estimate(view, metric) for scored in self.scored]
+        validations = [reported.validation.estimate(view, metric) for reported in self.reported]
         best = best_of(validations)
         base = tests[best[0]].mean if best else None
         standings = []
         for index, (test, validation) in enumerate(zip(tests, validations, strict=True)):
             difference = None
             if base is not None and test.mean is not None and index != best[0]:
-                own, other = (self.scored[each].resampled[view][metric] for each in (index, best[0]))
+                own, other = (self.reported[each].resampled[view][metric] for each in (index, best[0]))
                 difference = self.bootstrap.difference(metric, test.mean - base, own - other)
             standings.append(Standing(test, validation, index in best, difference))
         return standings
@@ -105,11 +109,11 @@ class CorpusResults:
     def notes(self) -> list[tuple[str, str, str]]:
         """Each note that training recorded: the methods that it is about, its topic and its text."""
         methods: dict[tuple[str, str], list[str]] = {}
-        for scored in self.scored:
-            for topic, note in scored.about.get("notes", {}).items():
-                methods.setdefault((topic, note), []).append(scored.result.method)
+        for reported in self.reported:
+            for topic, note in reported.about.get("notes", {}).items():
+                methods.setdefault((topic, note), []).append(reported.result.method)
         return [
-            ("all methods" if len(names) == len(self.scored) > 1 else ", ".join(names), topic, note)
+            ("all methods" if len(names) == len(self.reported) > 1 else ", ".join(names), topic, note)
             for (topic, note), names in methods.items()
         ]
 
@@ -131,7 +135,7 @@ class CorpusResults:
         """Every condition that any result has."""
         protocols: dict[str, list[Condition]] = {}
         for condition in sorted(
-            {c for scored in self.scored for c in scored.realised_rates}, key=lambda c: c.order
+            {c for reported in self.reported for c in reported.realised_rates}, key=lambda c: c.order
         ):
             protocols.setdefault(condition.protocol, []).append(condition)
         # With one modality, P1 is the complete condition and nothing else.

@@ -13,21 +13,21 @@ import numpy as np
 from affectflow.records import SPLITS
 from affectflow.store.store import Store
 from affectflow.training.report.corpus import CorpusResults
-from affectflow.training.report.tables import Cell, Number, Table
+from affectflow.training.report.tables import Cell, Number, ReportTable
 
 EXAMPLE_IDS = 3
 # A report gets passed around, and an absolute path would give away the user's folders.
 FOLDERS = re.compile(r"""(?<![^\s'"(])(?:/|[A-Za-z]:\\)(?:[^\s/\\]+[/\\])+""")
 
 
-def splits(corpus: CorpusResults) -> Table:
+def splits(corpus: CorpusResults) -> ReportTable:
     bin_of_row = corpus.bins.of(corpus.labels)
     columns = [(f"Label {name}", bin_of_row == index) for index, name in enumerate(corpus.bins.names)]
     caption = f"Rows of each part, and how many have each label ({corpus.target.name})."
     return _by_part(corpus.store, "splits", "splits", caption, columns)
 
 
-def coverage_by_part(corpus: CorpusResults) -> Table:
+def coverage_by_part(corpus: CorpusResults) -> ReportTable:
     columns = [(f"With {modality}", has) for modality, has in corpus.coverage.present.items()]
     caption = "Rows of each part, and how many have each modality."
     return _by_part(corpus.store, "coverage-parts", "coverage of each part", caption, columns)
@@ -35,16 +35,18 @@ def coverage_by_part(corpus: CorpusResults) -> Table:
 
 def _by_part(
     store: Store, name: str, title: str, caption: str, columns: list[tuple[str, np.ndarray]]
-) -> Table:
+) -> ReportTable:
     """Each column has its heading, and flags for the store's rows that it counts."""
     rows: list[list[Cell]] = []
     for fold, split in product(range(len(store.folds)), SPLITS):
         part = store.rows(split, fold)
         rows.append([str(fold), split, Number(len(part)), *(Number(has[part].sum()) for _, has in columns)])
-    return Table(name, title, caption, ["Fold", "Part", "Rows", *(heading for heading, _ in columns)], rows)
+    return ReportTable(
+        name, title, caption, ["Fold", "Part", "Rows", *(heading for heading, _ in columns)], rows
+    )
 
 
-def coverage(corpus: CorpusResults) -> Table:
+def coverage(corpus: CorpusResults) -> ReportTable:
     store = corpus.store
     rows: list[list[Cell]] = []
     for modality, stream in store.info.streams.items():
@@ -68,10 +70,10 @@ def coverage(corpus: CorpusResults) -> Table:
             f" Rows by source of word times: {', '.join(f'{name} {count:,}' for name, count in timed)}."
         )
     header = ["Modality", "Extractor", "Columns", "Rows that have it", "Rows (%)", "Words measured (%)"]
-    return Table("coverage", "coverage", caption, header, rows)
+    return ReportTable("coverage", "coverage", caption, header, rows)
 
 
-def problems(corpus: CorpusResults) -> Table:
+def problems(corpus: CorpusResults) -> ReportTable:
     ids: dict[tuple[str, str, str], dict[str, None]] = {}
     for problem in corpus.store.problems().to_dict("records"):
         key = problem["modality"], problem["kind"], problem["reason"].partition(":")[0]
@@ -82,10 +84,10 @@ def problems(corpus: CorpusResults) -> Table:
     ]
     caption = "The store's problems.parquet has every row and its details." if rows else "None were recorded."
     header = ["Modality", "Kind", "Reason", "Rows", "Examples"]
-    return Table("problems", "problems", caption, header, rows)
+    return ReportTable("problems", "problems", caption, header, rows)
 
 
-def suspect_transcripts(corpus: CorpusResults) -> Table:
+def suspect_transcripts(corpus: CorpusResults) -> ReportTable:
     found = corpus.store.problems()
     found = found[(found["kind"] == "suspect") & found["modality"].isin(["text", "timing"])]
     reasons: dict[int, list[str]] = {}
@@ -105,10 +107,12 @@ def suspect_transcripts(corpus: CorpusResults) -> Table:
     caption = (
         "Worst first. Fit is the alignment score: how well the transcript matches the audio, from 0 to 1."
     )
-    return Table("suspects", "suspect transcripts", caption, ["Id", "Fit", "Transcript", "Reason"], rows)
+    return ReportTable(
+        "suspects", "suspect transcripts", caption, ["Id", "Fit", "Transcript", "Reason"], rows
+    )
 
 
-def recipe(corpus: CorpusResults) -> Table:
+def recipe(corpus: CorpusResults) -> ReportTable:
     made = corpus.store.info
     rows: list[list[Cell]] = [
         [
@@ -124,34 +128,36 @@ def recipe(corpus: CorpusResults) -> Table:
     caption = "How the features were made."
     if made.grid_step is not None:
         caption += f" Where text is absent, audio and vision come from a grid of {made.grid_step:g} s steps."
-    return Table("recipe", "feature recipe", caption, ["Stream", "Extractor", "Options", "Versions"], rows)
+    return ReportTable(
+        "recipe", "feature recipe", caption, ["Stream", "Extractor", "Options", "Versions"], rows
+    )
 
 
-def corpus_notes(corpus: CorpusResults) -> Table:
+def corpus_notes(corpus: CorpusResults) -> ReportTable:
     found = corpus.store.info.corpus
     rows = [["reader", found.reader]]
     rows += [[topic, _without_folders(note)] for topic, note in found.notes.items()]
-    return Table("notes", "notes on the corpus", "From its reader.", ["Topic", "Note"], rows)
+    return ReportTable("notes", "notes on the corpus", "From its reader.", ["Topic", "Note"], rows)
 
 
-def method_notes(corpus: CorpusResults) -> Table:
+def method_notes(corpus: CorpusResults) -> ReportTable:
     rows = [[methods, topic, _without_folders(note)] for methods, topic, note in corpus.notes()]
     header = ["Methods", "Topic", "Note"]
-    return Table("method-notes", "notes on the methods", "Recorded in training.", header, rows)
+    return ReportTable("method-notes", "notes on the methods", "Recorded in training.", header, rows)
 
 
-def method_options(corpus: CorpusResults) -> Table:
+def method_options(corpus: CorpusResults) -> ReportTable:
     rows = [
         [
-            scored.result.method,
-            scored.about.get("kind", ""),
-            *(_options(scored.about.get(key, {})) for key in ("options", "settings")),
+            reported.result.method,
+            reported.about.get("kind", ""),
+            *(_options(reported.about.get(key, {})) for key in ("options", "settings")),
         ]
-        for scored in corpus.scored
+        for reported in corpus.reported
     ]
     header = ["Method", "Kind", "Options", "Training"]
     caption = "As resolved for this corpus. Those that a search chose for each fold are under Search."
-    return Table("settings", "options", caption, header, rows)
+    return ReportTable("settings", "options", caption, header, rows)
 
 
 def _options(options: Mapping[str, Any]) -> str:

@@ -12,7 +12,7 @@ from affectflow.training.report.canvas import (
     INK,
     LEGEND_ROW_INCHES,
     ROUND_STEPS,
-    Picture,
+    Plot,
     inches,
     label,
     panels,
@@ -23,7 +23,7 @@ TOTAL_LOSS = "train_loss"
 VALIDATION_PREFIX = "valid_"
 
 
-def training_curves(result: Result) -> Picture | None:
+def training_curves(result: Result) -> Plot | None:
     """One row of panels for each phase, since each has its own losses and criterion."""
     path = result.folder / HISTORY_FILE
     if not path.is_file() or (history := read_table(path)).empty:
@@ -38,7 +38,7 @@ def training_curves(result: Result) -> Picture | None:
         _curves(losses, rows[~is_validation], f"Losses ({label(str(phase))})")
         _curves(validation, rows[is_validation], f"Validation ({label(str(phase))})")
     title = f"training of {result.method}"
-    return Picture.of(
+    return Plot.of(
         figure, f"training-{result.method}", title, "One line for each seed and fold.", for_print=False
     )
 

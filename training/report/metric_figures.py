@@ -9,7 +9,7 @@ from affectflow.training.metrics import METRICS
 from affectflow.training.report.canvas import (
     FONT_POINTS,
     LEGEND_ROW_INCHES,
-    Picture,
+    Plot,
     inches,
     label,
     line_style,
@@ -29,7 +29,7 @@ def _means(corpus: CorpusResults, views: list[str], metric: str) -> Floats:
     return np.array([[each.mean for each in corpus.estimates(view, metric)] for view in views], float).T
 
 
-def heat_map(corpus: CorpusResults) -> Picture:
+def heat_map(corpus: CorpusResults) -> Plot:
     views, methods = corpus.views(FIXED), [label(method) for method in corpus.methods]
     size = CELL_INCHES[0] * len(views), CELL_INCHES[1] * len(methods)
     figure, axes = panels(
@@ -45,10 +45,10 @@ def heat_map(corpus: CorpusResults) -> Picture:
         panel.set_yticks(range(len(names)), names)
         panel.set(title=metric_title(metric), xlabel="Modalities present")
     caption = f"{protocol_note(corpus, FIXED)} Darker is better."
-    return Picture.of(figure, "heat-map", f"test metrics by method and condition ({FIXED})", caption)
+    return Plot.of(figure, "heat-map", f"test metrics by method and condition ({FIXED})", caption)
 
 
-def rate_curves(corpus: CorpusResults, protocol: str) -> Picture:
+def rate_curves(corpus: CorpusResults, protocol: str) -> Plot:
     conditions, methods = corpus.protocols[protocol], [label(method) for method in corpus.methods]
     size = 3.5, max(2.6, LEGEND_ROW_INCHES * len(methods))
     figure, axes = panels(len(corpus.key_metrics), 2, size, (0.5, 0.3, inches(methods) + 0.65, 0.6), (0.7, 0))
@@ -69,17 +69,17 @@ def rate_curves(corpus: CorpusResults, protocol: str) -> Picture:
     caption = (
         f"{protocol_note(corpus, protocol)} Bands, where there are several fits, are one standard deviation."
     )
-    return Picture.of(
-        figure, f"{protocol}-curves", f"test metrics against missing rate ({protocol})", caption
-    )
+    return Plot.of(figure, f"{protocol}-curves", f"test metrics against missing rate ({protocol})", caption)
 
 
-def confusion_matrices(corpus: CorpusResults) -> Picture:
+def confusion_matrices(corpus: CorpusResults) -> Plot:
     matrices = [
-        (scored.result.method, scored.confusion) for scored in corpus.scored if scored.confusion is not None
+        (reported.result.method, reported.confusion)
+        for reported in corpus.reported
+        if reported.confusion is not None
     ]
     figure = count_matrices(matrices, corpus.bins.names, "Truth", "Prediction")
     caption = (
         "Per cent of each true row, for the test rows in the complete condition, over all seeds and folds."
     )
-    return Picture.of(figure, "confusion", "confusion matrices", f"{caption} {corpus.bins.note}".strip())
+    return Plot.of(figure, "confusion", "confusion matrices", f"{caption} {corpus.bins.note}".strip())

@@ -9,7 +9,7 @@ from affectflow.training.evaluation.results import mean_name
 from affectflow.training.metrics import METRICS
 from affectflow.training.report.corpus import CorpusResults
 from affectflow.training.report.standing import Standing
-from affectflow.training.report.tables import CLOSE_MARK, Cell, Number, Table, metric_title
+from affectflow.training.report.tables import CLOSE_MARK, Cell, Number, ReportTable, metric_title
 
 PROTOCOLS = {
     FIXED: (
@@ -35,7 +35,7 @@ def protocol_note(corpus: CorpusResults, protocol: str) -> str:
 
 
 def _spread_note(corpus: CorpusResults) -> str:
-    seeds = sorted({len({seed for seed, _ in scored.fits}) for scored in corpus.scored})
+    seeds = sorted({len({seed for seed, _ in reported.fits}) for reported in corpus.reported})
     folds = len(corpus.tested)
     if seeds == [1] and folds == 1:
         return "One seed and one fold, so there is no spread."
@@ -52,23 +52,23 @@ def _bootstrap_note(corpus: CorpusResults) -> str:
 
 def _by_method(
     corpus: CorpusResults, name: str, title: str, note: str, columns: dict[str, list[Standing]]
-) -> Table:
+) -> ReportTable:
     notes = [note, VALIDATION_NOTE, _spread_note(corpus)]
-    if len(corpus.scored) > 1:
+    if len(corpus.reported) > 1:
         notes.append(
             f"Bold is the best on validation; {CLOSE_MARK} marks a test difference from it whose "
             f"{CONFIDENCE:.0%} interval includes 0 ({_bootstrap_note(corpus)}"
         )
     rows: list[Sequence[Cell]] = list(zip(corpus.methods, *columns.values(), strict=True))
-    return Table(name, title, " ".join(notes).strip(), ["Method", *columns], rows)
+    return ReportTable(name, title, " ".join(notes).strip(), ["Method", *columns], rows)
 
 
-def all_metrics(corpus: CorpusResults, view: str, name: str, title: str, note: str = "") -> Table:
+def all_metrics(corpus: CorpusResults, view: str, name: str, title: str, note: str = "") -> ReportTable:
     columns = {metric_title(metric): corpus.standings(view, metric) for metric in corpus.metrics}
     return _by_method(corpus, name, title, note, columns)
 
 
-def by_condition(corpus: CorpusResults, protocol: str, metric: str) -> Table:
+def by_condition(corpus: CorpusResults, protocol: str, metric: str) -> ReportTable:
     note = protocol_note(corpus, protocol)
     if protocol == FIXED:
         titles = [condition.name.upper() for condition in corpus.protocols[protocol]]
@@ -88,7 +88,7 @@ def by_condition(corpus: CorpusResults, protocol: str, metric: str) -> Table:
     )
 
 
-def differences(corpus: CorpusResults) -> Table:
+def differences(corpus: CorpusResults) -> ReportTable:
     views = {"complete": corpus.complete} if corpus.complete else {}
     views |= {f"{protocol} mean": mean_name(protocol) for protocol in list(corpus.protocols)[:1]}
     columns = {
@@ -106,34 +106,34 @@ def differences(corpus: CorpusResults) -> Table:
         "of comparisons."
     )
     rows: list[Sequence[Cell]] = list(zip(corpus.methods, *columns.values(), strict=True))
-    return Table("differences", "differences from the best", caption, ["Method", *columns], rows)
+    return ReportTable("differences", "differences from the best", caption, ["Method", *columns], rows)
 
 
-def by_fit(corpus: CorpusResults, view: str) -> Table:
+def by_fit(corpus: CorpusResults, view: str) -> ReportTable:
     rows: list[Sequence[Cell]] = [
         [
-            scored.result.method,
+            reported.result.method,
             str(seed),
             str(fold),
-            *(scored.standing_of_fit(view, name, index) for name in corpus.metrics),
+            *(reported.standing_of_fit(view, name, index) for name in corpus.metrics),
         ]
-        for scored in corpus.scored
-        if view in scored.test.values
-        for index, (seed, fold) in enumerate(scored.fits)
+        for reported in corpus.reported
+        if view in reported.test.values
+        for index, (seed, fold) in enumerate(reported.fits)
     ]
     header = ["Method", "Seed", "Fold", *map(metric_title, corpus.metrics)]
     caption = "In the complete condition, on the test rows; val. is on the validation rows."
-    return Table("fits", "each seed and fold", caption, header, rows)
+    return ReportTable("fits", "each seed and fold", caption, header, rows)
 
 
-def confusion_counts(corpus: CorpusResults) -> Table:
+def confusion_counts(corpus: CorpusResults) -> ReportTable:
     bins = corpus.bins.names
     rows: list[Sequence[Cell]] = [
-        [scored.result.method, name, *map(Number, counts)]
-        for scored in corpus.scored
-        if scored.confusion is not None
-        for name, counts in zip(bins, scored.confusion, strict=True)
+        [reported.result.method, name, *map(Number, counts)]
+        for reported in corpus.reported
+        if reported.confusion is not None
+        for name, counts in zip(bins, reported.confusion, strict=True)
     ]
     header = ["Method", "Truth", *(f"Predicted {name}" for name in bins)]
     caption = "Test rows in the complete condition, summed over seeds and folds."
-    return Table("confusion", "confusion counts", caption, header, rows)
+    return ReportTable("confusion", "confusion counts", caption, header, rows)

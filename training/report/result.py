@@ -60,7 +60,7 @@ class Measured:
 
 
 @dataclass(frozen=True)
-class Scored:
+class Reported:
     """What the report keeps of a result. The predictions of all results would not fit in memory."""
 
     result: Result

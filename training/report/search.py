@@ -10,11 +10,11 @@ from affectflow.store.parquet import ParquetFile
 from affectflow.training.evaluation.estimates import scale
 from affectflow.training.evaluation.results import TRIALS_FILE
 from affectflow.training.metrics import METRICS
-from affectflow.training.report.canvas import INK, Picture, label, line_style, panels
+from affectflow.training.report.canvas import INK, Plot, label, line_style, panels
 from affectflow.training.report.data_tables import option_text
 from affectflow.training.report.page import Block, Folded
-from affectflow.training.report.result import Result, Scored
-from affectflow.training.report.tables import Cell, Number, Table, metric_title
+from affectflow.training.report.result import Reported, Result
+from affectflow.training.report.tables import Cell, Number, ReportTable, metric_title
 
 STATES = ("finished", "stopped", "diverged")
 CONDITIONS = {
@@ -27,18 +27,18 @@ LOGARITHMIC_ABOVE = 20  # times the smallest value tried
 VALUE_LENGTH = 14  # characters
 
 
-def search_blocks(scored: Scored) -> list[Block]:
-    result, chosen = scored.result, scored.about.get("chosen") or {}
+def search_blocks(reported: Reported) -> list[Block]:
+    result, chosen = reported.result, reported.about.get("chosen") or {}
     if not chosen:
         return []
     name, title = f"chosen-{result.method}", f"options chosen for {result.method}"
     options = list(dict.fromkeys(option for values in chosen.values() for option in values))
     rows = {int(fold): [fold, *(_cell(own.get(key)) for key in options)] for fold, own in chosen.items()}
-    file, origin = ParquetFile(result.folder / TRIALS_FILE), scored.about.get("options_from")
+    file, origin = ParquetFile(result.folder / TRIALS_FILE), reported.about.get("options_from")
     trials, about = file.table().to_pandas(), file.about
     if trials.empty:
         caption = f"It has no search of its own, and reuses the values that each fold chose for {origin}."
-        return [Table(name, title, caption, ["Fold", *options], [rows[fold] for fold in sorted(rows)])]
+        return [ReportTable(name, title, caption, ["Fold", *options], [rows[fold] for fold in sorted(rows)])]
     criterion = about["criterion"]
     heading = f"Validation {metric_title(criterion) if criterion in METRICS else f'{criterion} ↓'}"
     trials["score"] = trials["score"].astype(float) * (scale(criterion) if criterion in METRICS else 1)
@@ -57,8 +57,8 @@ def search_blocks(scored: Scored) -> list[Block]:
         caption += f" It searched {', '.join(about['options'])}, and has its other options from {origin}."
     header = ["Fold", *options, "Trial", heading, *map(str.title, STATES)]
     return [
-        Table(name, title, caption, header, summary),
-        _picture(result, trials, about["options"], heading),
+        ReportTable(name, title, caption, header, summary),
+        _plot(result, trials, about["options"], heading),
         Folded(f"Every trial of {result.method}", [_trials(result, trials, about["options"], heading)]),
     ]
 
@@ -68,7 +68,7 @@ def _cell(value: Any) -> Cell:
     return Number(value, 0 if value % 1 == 0 else None) if is_number else option_text(value)
 
 
-def _trials(result: Result, trials: pd.DataFrame, options: list[str], heading: str) -> Table:
+def _trials(result: Result, trials: pd.DataFrame, options: list[str], heading: str) -> ReportTable:
     rows: list[list[Cell]] = [
         [
             str(trial["fold"]),
@@ -82,10 +82,10 @@ def _trials(result: Result, trials: pd.DataFrame, options: list[str], heading: s
     ]
     header = ["Fold", "Trial", *options, heading, "State", "Chosen"]
     title = f"trials of {result.method}"
-    return Table(f"trials-{result.method}", title, "Only a finished trial has a value.", header, rows)
+    return ReportTable(f"trials-{result.method}", title, "Only a finished trial has a value.", header, rows)
 
 
-def _picture(result: Result, trials: pd.DataFrame, options: list[str], heading: str) -> Picture:
+def _plot(result: Result, trials: pd.DataFrame, options: list[str], heading: str) -> Plot:
     columns, finished = ["trial", *options], trials.dropna(subset="score")
     figure, axes = panels(len(columns), PANELS_A_ROW, (1.9, 1.5), (0.65, 0.15, 0.2, 0.75), (0.3, 0.85))
     for at, (panel, column) in enumerate(zip(axes, columns, strict=True)):
@@ -100,7 +100,7 @@ def _picture(result: Result, trials: pd.DataFrame, options: list[str], heading: 
         panel.grid(axis="y")
     caption = "A point for each finished trial, a colour for each fold, and a ring around those chosen."
     title = f"search of {result.method}"
-    return Picture.of(figure, f"search-{result.method}", title, caption)
+    return Plot.of(figure, f"search-{result.method}", title, caption)
 
 
 def _places(axes: Axes, values: pd.Series) -> pd.Series:

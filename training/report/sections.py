@@ -11,7 +11,7 @@ from affectflow.training.report.corpus import CorpusResults
 from affectflow.training.report.page import Block, Folded, Section, write_page
 from affectflow.training.report.result import Result
 from affectflow.training.report.search import search_blocks
-from affectflow.training.report.tables import Table
+from affectflow.training.report.tables import ReportTable
 
 OPEN_UP_TO_ROWS = 15  # a longer table of detail starts folded
 OPEN_UP_TO_METHODS = 2  # with more, the training curves start folded
@@ -36,10 +36,12 @@ def _section(corpus: CorpusResults) -> Section:
         "Missing modalities": _fixed(corpus),
         "Missing rates": _rates(corpus),
         "Confusion": _confusion(corpus),
-        "Search": [block for scored in corpus.scored for block in search_blocks(scored)],
+        "Search": [block for reported in corpus.reported for block in search_blocks(reported)],
         "Training": _training(corpus),
         "Generated labels": [
-            block for scored in corpus.scored for block in generated.generated_labels(corpus, scored.result)
+            block
+            for reported in corpus.reported
+            for block in generated.generated_labels(corpus, reported.result)
         ],
         "Data": _data(corpus),
         "Recipe": _recipe(corpus),
@@ -55,9 +57,9 @@ def _metrics(corpus: CorpusResults) -> list[Block]:
                 corpus, corpus.complete, "complete", "metrics in the complete condition"
             )
         )
-    if len(corpus.scored) > 1:
+    if len(corpus.reported) > 1:
         blocks.append(metric_tables.differences(corpus))
-    if corpus.complete and any(len(scored.fits) > 1 for scored in corpus.scored):
+    if corpus.complete and any(len(reported.fits) > 1 for reported in corpus.reported):
         blocks.append(Folded("Each seed and fold", [metric_tables.by_fit(corpus, corpus.complete)]))
     return blocks
 
@@ -85,7 +87,7 @@ def _rates(corpus: CorpusResults) -> list[Block]:
     return blocks
 
 
-def _by_condition(corpus: CorpusResults, protocol: str) -> list[Table]:
+def _by_condition(corpus: CorpusResults, protocol: str) -> list[ReportTable]:
     metrics = dict.fromkeys([*corpus.key_metrics, *corpus.metrics])
     return [metric_tables.by_condition(corpus, protocol, metric) for metric in metrics]
 
@@ -100,15 +102,12 @@ def _confusion(corpus: CorpusResults) -> list[Block]:
 
 
 def _training(corpus: CorpusResults) -> list[Block]:
-    pictures = [
-        (scored.result.method, picture)
-        for scored in corpus.scored
-        if (picture := learning.training_curves(scored.result))
+    plots = [
+        (reported.result.method, plot)
+        for reported in corpus.reported
+        if (plot := learning.training_curves(reported.result))
     ]
-    return [
-        picture if len(pictures) <= OPEN_UP_TO_METHODS else Folded(method, [picture])
-        for method, picture in pictures
-    ]
+    return [plot if len(plots) <= OPEN_UP_TO_METHODS else Folded(method, [plot]) for method, plot in plots]
 
 
 def _data(corpus: CorpusResults) -> list[Block]:
@@ -131,5 +130,5 @@ def _recipe(corpus: CorpusResults) -> list[Block]:
     ]
 
 
-def _folded_if_long(title: str, table: Table) -> Block:
+def _folded_if_long(title: str, table: ReportTable) -> Block:
     return table if len(table.rows) <= OPEN_UP_TO_ROWS else Folded(title, [table])

@@ -13,13 +13,13 @@ from numpy.typing import NDArray
 from affectflow.features.timing.hmm.graph import Exits
 from affectflow.features.timing.hmm.model import Singles
 
-Places = NDArray[np.integer]
+Positions = NDArray[np.integer]
 LogLikelihoods = NDArray[np.float64]
 
 
 def best_path(
-    sources: list[Exits], ends: Exits, rows: Places, costs_of: Callable[[int], Singles], blocks: int
-) -> tuple[Places, Singles, float] | None:
+    sources: list[Exits], ends: Exits, rows: Positions, costs_of: Callable[[int], Singles], blocks: int
+) -> tuple[Positions, Singles, float] | None:
     """Each frame's state, its cost there, and the path's log likelihood. None if no path reaches an end.
 
     No state has a later one among its `sources`. `costs_of` gives the costs in nats of one block of
@@ -66,8 +66,13 @@ def best_path(
 
 @njit(cache=True)
 def _trace(
-    table: LogLikelihoods, low: int, state: int, firsts: Places, origins: Places, chances: LogLikelihoods
-) -> tuple[Places, int]:
+    table: LogLikelihoods,
+    low: int,
+    state: int,
+    firsts: Positions,
+    origins: Positions,
+    chances: LogLikelihoods,
+) -> tuple[Positions, int]:
     """A block's states, back from its last one, and the state before the block."""
     states = np.empty(len(table) - 1, np.int64)
     for frame in range(len(states) - 1, -1, -1):
@@ -81,7 +86,12 @@ def _trace(
 
 @njit(cache=True)
 def _advance(
-    costs: Singles, rows: Places, origins: Places, targets: Places, chances: Singles, table: LogLikelihoods
+    costs: Singles,
+    rows: Positions,
+    origins: Positions,
+    targets: Positions,
+    chances: Singles,
+    table: LogLikelihoods,
 ) -> None:
     for frame in range(len(costs)):
         before, after, heard = table[frame % len(table)], table[(frame + 1) % len(table)], costs[frame]

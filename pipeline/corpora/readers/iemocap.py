@@ -40,7 +40,7 @@ COUNTS = {
     "six_class": Counts(7380, classes={**_SIZES, "happy": 595, "excited": 1041, "frustrated": 1849}),
 }
 
-Times = tuple[tuple[float, float], ...]
+WordTimes = tuple[tuple[float, float], ...]
 
 
 @dataclass(frozen=True, order=True)
@@ -148,7 +148,7 @@ class Iemocap(PairedReader):
         )
 
 
-def supplied_times(words: Sequence[str], lines: Sequence[str], duration: float) -> Times | None:
+def supplied_times(words: Sequence[str], lines: Sequence[str], duration: float) -> WordTimes | None:
     """Word times from the lines of a `.wdseg` file, or None if it holds other words.
 
     The two are matched letter by letter, since one splits `twenty-five` and the other may not.

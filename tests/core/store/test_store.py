@@ -15,11 +15,11 @@ from affectflow.store import store as reader
 from affectflow.store.aligned import AlignedRow, Steps, write_aligned
 from affectflow.store.frames import read_frames, write_frames
 from affectflow.store.manifest import read_manifest, write_manifest
-from affectflow.store.recipe import CorpusInfo, Recipe, StreamRecipe
+from affectflow.store.recipe import CorpusRecipe, Recipe, StreamRecipe
 from affectflow.store.tables import write_folds
 
 ROWS = 150  # more than two row groups
-CORPUS = CorpusInfo(reader="table", target=Target("mood", ("sad", "glad")))
+CORPUS = CorpusRecipe(reader="table", target=Target("mood", ("sad", "glad")))
 AUDIO = StreamRecipe(extractor="sound", kind="any", columns=(Column("a"), Column("b")))
 
 

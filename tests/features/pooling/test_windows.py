@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from affectflow.features.pooling.alignment import align_row
 from affectflow.features.pooling.windows import grid, pool
 from affectflow.records import Column, Frames, Target, Utterance
-from affectflow.store.recipe import CorpusInfo, Recipe, StreamRecipe
+from affectflow.store.recipe import CorpusRecipe, Recipe, StreamRecipe
 
 
 def frames(values, step=1.0, valid=None, voiced=None):
@@ -69,7 +69,9 @@ def test_the_grid_covers_the_clip(duration, ends):
 
 def aligned(text, edges, audio):
     stream = StreamRecipe(extractor="x", kind="x", columns=(Column("pitch", "voiced"),))
-    info = Recipe(corpus=CorpusInfo(reader="x", target=Target("x")), streams={"audio": stream}, grid_step=0.3)
+    info = Recipe(
+        corpus=CorpusRecipe(reader="x", target=Target("x")), streams={"audio": stream}, grid_step=0.3
+    )
     edges = np.array(edges, float)
     about = {"duration": edges[-1], "aligner": "hmm", "fit": 1.0}
     count = len(edges) - 1

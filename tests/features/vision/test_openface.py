@@ -16,7 +16,7 @@ from affectflow.features.vision.openface_table import read_table
 from affectflow.pipeline.commands.predict import _job
 from affectflow.pipeline.demo.face import draw_face
 from affectflow.pipeline.execution.job import Job
-from affectflow.store.recipe import CorpusInfo, Recipe
+from affectflow.store.recipe import CorpusRecipe, Recipe
 from affectflow.training.predict import _check_features
 from tests.builders.openface import HELD, row, stand_in, write_table
 from tests.builders.store import SCORE
@@ -65,7 +65,7 @@ def test_an_expression_held_through_a_clip_is_not_taken_for_neutral(tmp_path, la
 def test_a_model_keeps_the_calibration_that_its_features_were_made_with(tmp_path):
     def recipe(stream):
         return Recipe(
-            corpus=CorpusInfo(reader="table", target=SCORE), streams={"vision": stream}, grid_step=1
+            corpus=CorpusRecipe(reader="table", target=SCORE), streams={"vision": stream}, grid_step=1
         )
 
     now = Job.create("openface", "openface", {"binary": str(stand_in(tmp_path))})

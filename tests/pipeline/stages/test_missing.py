@@ -13,7 +13,7 @@ from affectflow.pipeline.workspace.paths import Workspace
 from affectflow.records import Column, Frames, Media, Problem, Target, Utterance
 from affectflow.store.frames import write_frames
 from affectflow.store.manifest import write_manifest
-from affectflow.store.recipe import CorpusInfo, StreamRecipe
+from affectflow.store.recipe import CorpusRecipe, StreamRecipe
 from affectflow.store.tables import write_folds
 from tests.builders.workspace import set_params
 from tests.conftest import REPOSITORY
@@ -95,7 +95,7 @@ def test_real_mosi_s_one_damaged_video_passes_under_a_grouped_split(tmp_path, re
 def align_with_faces_in(folder, positions):
     workspace = workspace_with(folder, {"streams.text": "none"})
     store, rows = workspace.store("demo"), changed(range(200), text="")
-    write_manifest(store.manifest, CorpusInfo(reader="table", target=Target("score")), rows)
+    write_manifest(store.manifest, CorpusRecipe(reader="table", target=Target("score")), rows)
     write_folds(store.folds, [fold()])
     measured = Frames(np.ones((1, 1), np.float32), np.zeros(1), np.ones(1), np.ones(1, bool), ("x",))
     faceless = Frames.empty(("x",), Problem("vision", "absent", "no face"))

@@ -7,7 +7,7 @@ from pydantic import BeforeValidator, Field, PositiveFloat, field_validator, mod
 from affectflow.options import suggestion
 from affectflow.pipeline.corpora.parsing.sheet import column_name
 from affectflow.pipeline.corpora.reader import Reader
-from affectflow.pipeline.corpora.splits import Unit
+from affectflow.pipeline.corpora.splits import Tie
 from affectflow.records import Split
 
 ColumnName = Literal[
@@ -19,9 +19,11 @@ Placement = Literal[Split, "unused"]
 Blank = Literal["above", "unknown"]
 
 # YAML reads an unquoted header or cell such as 2024 or true as a number or a truth value.
-Cell = Annotated[str, BeforeValidator(lambda value: str(value) if isinstance(value, int | float) else value)]
-Cells = Annotated[
-    list[Cell], BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value])
+CellText = Annotated[
+    str, BeforeValidator(lambda value: str(value) if isinstance(value, int | float) else value)
+]
+CellTexts = Annotated[
+    list[CellText], BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value])
 ]
 
 
@@ -32,17 +34,17 @@ class TableOptions(Reader.Options):
     """The scale of a score, such as [-3, 3]. A label outside it is an error."""
     face: Literal["largest", "speaker"] = "largest"
     """Whose face to follow where a picture shows several."""
-    columns: dict[str, Cell | None] = Field(default_factory=dict)
+    columns: dict[str, CellText | None] = Field(default_factory=dict)
     """Our name for a column, and the table's header for it. Null says that the table has none."""
-    ignore_columns: Cells = Field(default_factory=list)
+    ignore_columns: CellTexts = Field(default_factory=list)
     """The headers of columns that are not to be read, whatever they hold."""
-    split_values: dict[Placement, Cells] = Field(default_factory=dict)
+    split_values: dict[Placement, CellTexts] = Field(default_factory=dict)
     """Each part, and the values of the split column that stand for it."""
     time_unit: Literal["s", "ms"] | PositiveFloat | None = None
     """Of start, end and duration. A number is the unit's length in seconds, such as 0.04 for a frame."""
     shared_clips: bool = False
     """Several rows are meant to have one whole file as their clip."""
-    blank_means: dict[Unit, Blank] = Field(default_factory=dict)
+    blank_means: dict[Tie, Blank] = Field(default_factory=dict)
     """For speaker and recording, whether a blank cell repeats the row above or is unknown."""
 
     @field_validator("bounds")
@@ -91,7 +93,7 @@ class TableOptions(Reader.Options):
         changed = {"columns": kept} if kept != self.columns else {}
         return {**changed, "ignore_columns": [*self.ignore_columns, *headers]}
 
-    def blanks(self, unit: Unit, meaning: Blank) -> dict[str, Any]:
+    def blanks(self, unit: Tie, meaning: Blank) -> dict[str, Any]:
         return {"blank_means": {**self.blank_means, unit: meaning}}
 
     def as_classes(self) -> dict[str, Any]:
