@@ -1,4 +1,4 @@
-"""Raw video to word-aligned feature stores, trained models and missing-modality scores."""
+"""Raw video to word-aligned feature stores, trained models and missing-modality metrics."""
 
 import os
 from typing import TYPE_CHECKING

@@ -7,7 +7,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskID, TextColumn, TimeRemainingColumn
 
 LOG_INTERVAL = 30.0  # seconds between lines, where there is no terminal
-SPEED_WINDOW = 24 * 3600.0  # seconds; rich's default is shorter than many an epoch or batch
+SPEED_WINDOW = 24 * 3600.0  # seconds; rich's default is shorter than many an epoch or chunk
 
 
 class Bars(Progress):

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from functools import cache
 from itertools import accumulate, pairwise
 
-MAX_WORDS = 10_000  # in one utterance
+MAX_WORDS = 10_000  # in one row
 TYPICAL_WORD_SECONDS = 0.3
 
 # Dashes, ellipses, Chinese and Japanese punctuation, and the dot between Tibetan syllables.

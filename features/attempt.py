@@ -27,11 +27,11 @@ class Outcome:
 
 
 def attempt(extractor: Extractor, clips: Sequence[Clip]) -> list[Outcome]:
-    """Extract a batch. A fault that is not a clip's own, such as a lost mount, is raised."""
+    """Extract a chunk. A fault that is not a clip's own, such as a lost mount, is raised."""
     if len(clips) > 1 and type(extractor).extract_batch is not Extractor.extract_batch:
         try:
-            batch = extractor.extract_batch(clips)
-            return [_checked(extractor, clip, frames) for clip, frames in zip(clips, batch, strict=True)]
+            found = extractor.extract_batch(clips)
+            return [_checked(extractor, clip, frames) for clip, frames in zip(clips, found, strict=True)]
         except Exception:
             pass  # One by one, the clip at fault shows itself.
     return [_alone(extractor, clip) for clip in clips]

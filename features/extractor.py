@@ -1,4 +1,4 @@
-"""What an extractor is. The runner owns the loop, batching, workers, caching and failures."""
+"""What an extractor is. The runner owns the loop, chunks, workers, caching and failures."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -17,7 +17,7 @@ class Extractor(ABC):
     """Turns one clip into frames. `__init__` loads the model, once per worker, and sets `columns`.
 
     A module that defines one imports heavy libraries inside its methods, because every run imports
-    it to validate the options. A clip's result must not depend on the other clips in its batch.
+    it to validate the options. A clip's result must not depend on the other clips in its chunk.
     """
 
     modality: ClassVar[str]
@@ -84,7 +84,7 @@ class Extractor(ABC):
         """Raise `ClipError` where the clip has no such stream. Text gives one frame per word."""
 
     def extract_batch(self, clips: Sequence[Clip]) -> list[Frames]:
-        """Override this where a batch is faster. If it raises, each clip is tried alone."""
+        """Override this where a whole chunk is faster. If it raises, each clip is tried alone."""
         return [self.extract(clip) for clip in clips]
 
     @property

@@ -39,7 +39,7 @@ class MethodOptions(BaseOptions):
     learning_rate: PositiveFloat = 1e-3
     weight_decay: NonNegativeFloat = 0.0
     patience: PositiveInt | None = 8
-    """Stop after so many epochs with no better validation score. Null runs every epoch."""
+    """Stop after so many epochs with no better validation metric. Null runs every epoch."""
     criterion: Criterion = "weighted_f1"
     """What chooses the checkpoint where labels are classes. For scores it is the mean absolute error."""
     modality_dropout: Annotated[float, Field(ge=0, le=1)] = 0.0

@@ -46,7 +46,7 @@ def predict(model_dir: Path, store: Store, *, allow: Collection[str] = ()) -> li
     cards, device = _cards(model_dir), pick_device()
     recipe = next(iter(cards.values())).recipe
     _check_features(recipe, store.info)
-    open_source = cache(lambda rate, text_model, known: Streams(store, rate, text_model, device, known))
+    open_source = cache(lambda resolution, model, known: Streams(store, resolution, model, device, known))
     modalities, task = tuple(recipe.streams), task_of(recipe.corpus.target)
     used = np.zeros((len(store), len(modalities)), bool)
     beliefs = []
@@ -80,14 +80,14 @@ def _cards(model_dir: Path) -> dict[Path, checkpoint.Card]:
     return cards
 
 
-def _check_features(recipe: Recipe, info: Recipe) -> None:
-    if tuple(info.streams) != tuple(recipe.streams):
+def _check_features(recipe: Recipe, stored: Recipe) -> None:
+    if tuple(stored.streams) != tuple(recipe.streams):
         raise AffectflowError(
             f"The model was trained on {', '.join(recipe.streams)}, "
-            f"but the store has {', '.join(info.streams)}."
+            f"but the store has {', '.join(stored.streams)}."
         )
     for modality, trained in recipe.streams.items():
-        given = info.streams[modality]
+        given = stored.streams[modality]
         made = [
             (s.kind, s.columns, s.backend.get("model"), s.backend.get("revision")) for s in (trained, given)
         ]

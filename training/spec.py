@@ -28,8 +28,8 @@ class TextSource(_Record):
     """The hidden state that is read: 0 is the embeddings and -1 the last layer."""
 
     @classmethod
-    def of(cls, info: Recipe) -> "TextSource | None":
-        stream = info.streams.get("text")
+    def of(cls, recipe: Recipe) -> "TextSource | None":
+        stream = recipe.streams.get("text")
         if stream is None or not {"model", "revision"} <= stream.backend.keys():
             return None
         layer = stream.options.get("layer")

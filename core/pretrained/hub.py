@@ -25,12 +25,12 @@ class Pretrained:
     """The commit on the hub, or for a folder a hash of its files' sizes and times."""
     path: Path
 
-    def settings(self, name: str) -> dict[str, Any]:
+    def config(self, name: str) -> dict[str, Any]:
         """One of its JSON files, such as `config`, or nothing. This spares importing transformers."""
         file = self.path / f"{name}.json"
         return json.loads(file.read_bytes()) if file.exists() else {}
 
-    def load(self, auto_class: Any, **settings: Any) -> Any:
+    def load(self, auto_class: Any, **arguments: Any) -> Any:
         """Call a transformers class's `from_pretrained` quietly and without the network."""
         from safetensors import SafetensorError
         from transformers.utils import logging
@@ -39,7 +39,7 @@ class Pretrained:
         logging.disable_progress_bar()
         try:
             return auto_class.from_pretrained(
-                self.path, local_files_only=True, trust_remote_code=False, **settings
+                self.path, local_files_only=True, trust_remote_code=False, **arguments
             )
         except (OSError, ValueError, ImportError, RuntimeError, SafetensorError) as error:
             raise AffectflowError(f"Cannot load the model '{self.name}': {_first_line(error)}") from None

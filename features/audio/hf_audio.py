@@ -56,7 +56,7 @@ class HfAudio(ModelExtractor):
 
 def _layers(options: HfAudio.Options) -> list[int]:
     """The chosen layers, counted from 0."""
-    config = options.pretrained.settings("config")
+    config = options.pretrained.config("config")
     # SEW's transformer runs at a lower rate than its convolutions, so its layers have other times.
     if "conv_stride" not in config or config.get("squeeze_factor", 1) != 1:
         raise AffectflowError(

@@ -146,7 +146,7 @@ def _pause(samples: NDArray[np.float32], first: int, last: int) -> int:
 
 def _prompt(options: Whisper.Options) -> dict[str, str | None]:
     """The language and task, as `generate` takes them. An English-only model takes neither."""
-    config = options.pretrained.settings("generation_config")
+    config = options.pretrained.config("generation_config")
     if "no_timestamps_token_id" not in config:
         raise AffectflowError(f"The model '{options.model}' is not a Whisper model.")
     multilingual = config.get("is_multilingual", False)

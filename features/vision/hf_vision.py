@@ -37,7 +37,7 @@ class HfVision(ModelExtractor):
     @classmethod
     def check(cls, options: Options) -> None:
         files = "config", "preprocessor_config", "processor_config"
-        if not any(key.startswith("image_") for file in files for key in options.pretrained.settings(file)):
+        if not any(key.startswith("image_") for file in files for key in options.pretrained.config(file)):
             raise AffectflowError(f"The model '{options.model}' is not an image model.")
         find_weights(options.model_dir)
 

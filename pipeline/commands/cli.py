@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 DASHED_ARGUMENTS = {"ignore_unknown_options": True}
 
 app = typer.Typer(
-    help="Raw video to word-aligned feature stores, trained models and missing-modality scores.",
+    help="Raw video to word-aligned feature stores, trained models and missing-modality metrics.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -86,12 +86,12 @@ def run(
         Option("--store-only", help="Train on the store as it is, as after `dvc pull` with no raw video."),
     ] = False,
 ) -> None:
-    """Rebuild what changed, and show the scores.
+    """Rebuild what changed, and show the metrics.
 
     This is `dvc repro` with one Prefect server shared by all stages.
     """
+    from affectflow.pipeline.commands.metrics import show_results
     from affectflow.pipeline.commands.run import reproduce
-    from affectflow.pipeline.commands.scores import show_results
 
     workspace = _current_workspace()
     if status := reproduce(workspace, targets or [], store_only):

@@ -152,7 +152,7 @@ class Reader(ABC):
         shared = {
             unit: names for unit in splits.UNITS if (names := splits.ever_shared(rows, split.folds, unit))
         }
-        # What flatters the scores goes into the notes, and so into the report.
+        # What flatters the metrics goes into the notes, and so into the report.
         overlap = (f"{unit}s in more than one part: {len(names):,}" for unit, names in shared.items())
         notes = {**listing.notes, "split": "; ".join([split.description, *overlap])}
         name = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", type(self).__name__).lower()

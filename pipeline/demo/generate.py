@@ -149,8 +149,8 @@ def _name(speaker: int) -> str:
 def _speak(take: Take, rng: np.random.Generator) -> NDArray[np.float32]:
     """A glad voice is higher, faster and louder. The sound lasts a whole number of video frames."""
     pitch, words_a_minute, amplitude = 60 + 25 * take.voice, 165 + 10 * take.voice, 70 + 25 * take.voice
-    settings = ["-p", f"{pitch:.0f}", "-s", f"{words_a_minute:.0f}", "-a", f"{amplitude:.0f}"]
-    command = ["espeak-ng", "--stdout", "-z", "-v", SPEAKERS[take.speaker].voice, *settings, take.text]
+    options = ["-p", f"{pitch:.0f}", "-s", f"{words_a_minute:.0f}", "-a", f"{amplitude:.0f}"]
+    command = ["espeak-ng", "--stdout", "-z", "-v", SPEAKERS[take.speaker].voice, *options, take.text]
     with wave.open(io.BytesIO(subprocess.run(command, capture_output=True, check=True).stdout)) as file:
         steps = np.frombuffer(file.readframes(file.getnframes()), np.int16)
         speech = resample_poly(np.trim_zeros(steps) / 32768, SAMPLE_RATE, file.getframerate())

@@ -115,7 +115,7 @@ class MissingRows:
                 mend = "Add the transcripts" if modality == "text" else "Mend the files"
                 raise AffectflowError(
                     f"{self._corpus}: {count} of {len(part.positions)} {part.name} have no {modality}, so "
-                    f"scores would not be those of a model that has it. {self._commonest(part, lacking)}\n"
+                    f"metrics would not be those of a model that has it. {self._commonest(part, lacking)}\n"
                     f"{mend}, or set streams.{modality} to none. "
                     f"To go on as it is, set corpora.{self._corpus}.max_missing to 1."
                 )

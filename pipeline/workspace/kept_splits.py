@@ -23,7 +23,7 @@ from affectflow.records import Utterance
 
 FOLDER = "splits"
 PAIRS_SHOWN = 10
-NEW_SCORES = "Scores on a new split cannot be compared with earlier ones."
+NEW_METRICS = "Metrics on a new split cannot be compared with earlier ones."
 
 
 class KeptSplits:
@@ -74,7 +74,7 @@ class KeptSplits:
             path = self._path(split.way, len(split.folds))
             advice += f" A new draw keeps copies together: {self._how_to_redraw(path)}."
         raise AffectflowError(
-            f"{self._corpus}: the same clip is in two parts, which would flatter the scores: "
+            f"{self._corpus}: the same clip is in two parts, which would flatter the metrics: "
             f"{named}.\n{advice}"
         )
 
@@ -107,7 +107,7 @@ class KeptSplits:
             what = "the split that dvc.lock records" if confirmed else "a new split"
             self.account = [f"{what}, which a run keeps in {self._shown(path)}. Commit that file."]
         final = placing.lay(draw, rows, split, found, departed, copies)
-        redraw = f"To draw anew, {self._how_to_redraw(path)}. {NEW_SCORES}"
+        redraw = f"To draw anew, {self._how_to_redraw(path)}. {NEW_METRICS}"
         if broken := placing.broken_promise(draw, rows, final.folds):
             unit, sentence = broken
             raise AffectflowError(
@@ -150,7 +150,7 @@ class KeptSplits:
             f"{self._corpus}: dvc.lock records a split that is not here, and drawing it again gives another "
             f"file, so rows may have moved. Fetch it with `dvc pull manifest@{self._corpus}`, or copy "
             f"{self._shown(self._folder)}/ from where it was drawn. To draw anew, make that folder, empty. "
-            f"{NEW_SCORES}"
+            f"{NEW_METRICS}"
         )
 
     def _refuse_replacing(self, rows: Sequence[Utterance], given: splits.Folds) -> None:
@@ -162,7 +162,7 @@ class KeptSplits:
             path = self._path("held-out", 1)
             raise AffectflowError(
                 f"{self._corpus}: a split was drawn for this corpus, which now gives another of its own "
-                f"({given.description}).\nTo use its own, {self._how_to_redraw(path)}. {NEW_SCORES}\n"
+                f"({given.description}).\nTo use its own, {self._how_to_redraw(path)}. {NEW_METRICS}\n"
                 f"To keep the drawn one, remove the table's column, or name it in "
                 f"corpora.{self._corpus}.ignore_columns."
             )

@@ -23,7 +23,7 @@ def set_aside(workspace: Workspace, name: str) -> None:
 
 def set_aside_removed_results(workspace: Workspace) -> None:
     """Those of a corpus or method that the params no longer list. Nothing is deleted."""
-    current = {workspace.results(*run) for run in workspace.runs()}
+    current = {workspace.results(*pair) for pair in workspace.pairs()}
     for folder in sorted(set((workspace.folder / "results").glob("*/*")) - current):
         if not all((folder / name).is_file() for name in RESULT_FILES):
             continue

@@ -87,7 +87,7 @@ class Workspace:
     def results(self, corpus: str, method: str) -> Path:
         return self.folder / "results" / corpus / method
 
-    def runs(self) -> list[tuple[str, str]]:
+    def pairs(self) -> list[tuple[str, str]]:
         """Each corpus and method. These come from the params, since a removed method leaves its files."""
         return [(corpus, method) for corpus in self.params.corpora for method in self.params.methods]
 

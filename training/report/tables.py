@@ -81,8 +81,8 @@ class ReportTable:
 
 def metric_title(metric: str) -> str:
     """Its name and unit, and an arrow that points to the better side."""
-    about = METRICS[metric]
-    return f"{about.label}{' (%)' * about.is_share} {'↑' if about.higher_is_better else '↓'}"
+    known = METRICS[metric]
+    return f"{known.label}{' (%)' * known.is_share} {'↑' if known.higher_is_better else '↓'}"
 
 
 def printable(text: str) -> str:

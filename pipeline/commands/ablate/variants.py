@@ -42,7 +42,7 @@ def ablate(workspace: Workspace, axes: Sequence[str]) -> None:
     workspace.params  # noqa: B018  A mistake in the file itself is named as such.
     # Read once, so that editing the file meanwhile cannot make the variants differ in anything else.
     text = (workspace.folder / "params.yaml").read_text(encoding="utf-8-sig")
-    batch = uuid4().hex[:6]
+    tag = uuid4().hex[:6]
     variants, failed = [], []
     with (
         workspace.at_work(),
@@ -55,7 +55,7 @@ def ablate(workspace: Workspace, axes: Sequence[str]) -> None:
             fingerprints(_apply(clone, text, variant))
         set_aside(workspace, "ablation")
         for number, variant in enumerate(combinations, 1):
-            name = f"ablate-{batch}-{number}"
+            name = f"ablate-{tag}-{number}"
             title = variant_title(variant)
             say(f"Experiment {number} of {len(combinations)}, {name}: {title}")
             changed = _apply(clone, text, variant)
@@ -154,7 +154,7 @@ def _run_experiment(clone: Workspace, name: str) -> bool:
 
 def _keep_results(clone: Workspace, folder: Path) -> list[Result]:
     results = []
-    for corpus, method in clone.runs():
+    for corpus, method in clone.pairs():
         kept = folder / corpus / method
         kept.mkdir(parents=True)
         for name in COMPARED_FILES:

@@ -1,1 +1,1 @@
-"""`affectflow inspect`: one utterance's streams on a common time line."""
+"""`affectflow inspect`: one row's streams on a common time line."""

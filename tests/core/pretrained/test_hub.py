@@ -67,7 +67,7 @@ def test_a_model_is_downloaded_once_with_no_pickle_and_no_bar_in_a_log(hub, capf
     model = fetch("some/model")
     assert model.revision == COMMIT
     assert sorted(file.name for file in model.path.iterdir()) == ["config.json", "model.safetensors"]
-    assert (model.settings("config"), model.settings("absent")) == ({"width": 3}, {})
+    assert (model.config("config"), model.config("absent")) == ({"width": 3}, {})
     assert capfd.readouterr().err == ""
     hub.requests = 0
     fetch.cache_clear()
@@ -80,7 +80,7 @@ def test_a_download_that_was_cut_off_is_finished_later(hub):
     with pytest.raises(AffectflowError, match="Cannot download"):
         fetch("some/model")
     hub.lost = []
-    assert fetch("some/model").settings("config") == {"width": 3}
+    assert fetch("some/model").config("config") == {"width": 3}
 
 
 @pytest.mark.parametrize(

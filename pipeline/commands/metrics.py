@@ -2,14 +2,13 @@
 
 from affectflow.pipeline.execution.console import say, show_table
 from affectflow.pipeline.workspace.paths import Workspace
+from affectflow.training.evaluation.summary import CAUTION, headline, read_summary
 
 
 def metric_table(workspace: Workspace) -> tuple[list[str], list[list[str]]]:
     """A header, and for each corpus and method a line of validation metrics over one of test metrics."""
-    from affectflow.training.evaluation.summary import headline
-
     lines: list[tuple[list[str], dict[str, str]]] = []
-    for corpus, method in workspace.runs():
+    for corpus, method in workspace.pairs():
         folder = workspace.results(corpus, method)
         lines.append(([corpus, method, "validation"], headline(folder, "validation")))
         lines.append((["", "", "test"], headline(folder, "test")))
@@ -19,9 +18,7 @@ def metric_table(workspace: Workspace) -> tuple[list[str], list[list[str]]]:
 
 
 def show_cautions(workspace: Workspace) -> None:
-    from affectflow.training.evaluation.summary import CAUTION, read_summary
-
-    found = (read_summary(workspace.results(*pair)).named_cautions(*pair) for pair in workspace.runs())
+    found = (read_summary(workspace.results(*pair)).named_cautions(*pair) for pair in workspace.pairs())
     for caution in dict.fromkeys(caution for cautions in found for caution in cautions):
         say(f"{CAUTION} {caution}")
 
