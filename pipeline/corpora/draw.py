@@ -33,7 +33,7 @@ class Line:
 
 @dataclass(frozen=True)
 class Header:
-    may_share: tuple[splits.Tie, ...]
+    may_share: tuple[splits.SplitUnit, ...]
     """What was in several parts from the start, such as the speaker of a corpus that has only one."""
 
 
@@ -42,7 +42,7 @@ class Draw:
     way: splits.Way
     count: int
     """Of folds."""
-    may_share: tuple[splits.Tie, ...]
+    may_share: tuple[splits.SplitUnit, ...]
     lines: Sequence[Line]
 
     @classmethod

@@ -70,7 +70,7 @@ def has_relatives(draw: Draw, rows: Sequence[Utterance]) -> bool:
 
 def broken_promise(
     draw: Draw, rows: Sequence[Utterance], folds: Sequence[Mapping[str, Split]]
-) -> tuple[splits.Tie, str] | None:
+) -> tuple[splits.SplitUnit, str] | None:
     """The first speaker or recording that is now in two parts, with some of its rows in each."""
     for unit in _apart(draw, rows):
         for number, fold in enumerate(folds):
@@ -83,12 +83,15 @@ def broken_promise(
     return None
 
 
-def _apart(draw: Draw, rows: Sequence[Utterance]) -> tuple[splits.Tie, ...]:
+def _apart(draw: Draw, rows: Sequence[Utterance]) -> tuple[splits.SplitUnit, ...]:
     return tuple(unit for unit in splits.known_units(rows) if unit not in draw.may_share)
 
 
 def _join_relatives(
-    rows: Sequence[Utterance], placed: dict[str, Parts], apart: Sequence[splits.Tie], copies: splits.Copies
+    rows: Sequence[Utterance],
+    placed: dict[str, Parts],
+    apart: Sequence[splits.SplitUnit],
+    copies: splits.Copies,
 ) -> None:
     """A new row that shares a speaker, a recording or a clip with a placed one goes where that is."""
     for group in splits.joined(rows, apart, copies):
@@ -100,19 +103,19 @@ def _new_groups(
     rows: Sequence[Utterance],
     placed: Mapping[str, Parts],
     absent: Sequence[tuple[Line, Parts]],
-    apart: Sequence[splits.Tie],
+    apart: Sequence[splits.SplitUnit],
     copies: splits.Copies,
 ) -> list[tuple[splits.TiedRows, Parts | None]]:
     """The unplaced rows in groups, each with the parts that its speaker or recording has had, if any.
 
     Even where the draw lets speakers be shared, one that is not yet in several parts stays in one.
     """
-    homes: dict[tuple[splits.Tie, str], set[Parts]] = defaultdict(set)
+    homes: dict[tuple[splits.SplitUnit, str], set[Parts]] = defaultdict(set)
     for who, parts in [*absent, *((row, placed[row.id]) for row in rows if row.id in placed)]:
         for unit in splits.UNITS:
             homes[unit, getattr(who, unit)].add(parts)
 
-    def binding(row: Utterance, unit: splits.Tie) -> str | None:
+    def binding(row: Utterance, unit: splits.SplitUnit) -> str | None:
         name = getattr(row, unit)
         return name if unit in apart or len(homes[unit, name]) <= 1 else None
 
@@ -121,7 +124,7 @@ def _new_groups(
         for row in rows
         if row.id not in placed
     ]
-    units: tuple[splits.Tie, ...] = ("speaker", *apart)
+    units: tuple[splits.SplitUnit, ...] = ("speaker", *apart)
     groups = [
         (
             group,

@@ -54,12 +54,12 @@ class Corpus:
     info: CorpusRecipe
     utterances: list[Utterance]
     folds: list[dict[str, Split]]
-    apart: tuple[splits.Tie, ...] = ()
+    apart: tuple[splits.SplitUnit, ...] = ()
     """What the split promises to keep out of two parts."""
     usual: Counts | None = None
     unmatched: Sequence[str] = ()
     split_description: str = ""
-    shared: Mapping[splits.Tie, Sequence[str]] = field(default_factory=dict)
+    shared: Mapping[splits.SplitUnit, Sequence[str]] = field(default_factory=dict)
     """The speakers and recordings that are in more than one part, where the split allows that."""
 
 

@@ -10,8 +10,8 @@ from affectflow.errors import AffectflowError
 from affectflow.files import value_digest
 from affectflow.records import SPLITS, Split, Utterance
 
-Tie = Literal["speaker", "recording"]
-UNITS: tuple[Tie, ...] = ("speaker", "recording")
+SplitUnit = Literal["speaker", "recording"]
+UNITS: tuple[SplitUnit, ...] = ("speaker", "recording")
 TiedRows = list[Utterance]
 Way = Literal["held-out", "grouped", "validation"]
 """What is drawn: one split, several folds, or only the validation rows of a given split."""
@@ -31,7 +31,7 @@ SPLIT_NAMES: dict[str, Split] = {
 class Folds:
     folds: list[dict[str, Split]]
     """Per fold, the part that each id is in."""
-    apart: tuple[Tie, ...]
+    apart: tuple[SplitUnit, ...]
     """What is promised never to be in two parts of a fold."""
     description: str
     official: bool | None = None
@@ -77,7 +77,7 @@ def with_validation(
     return Validated({**parts, **{row.id: "valid" for row in chosen}})
 
 
-def drawn(way: Way, folds: list[dict[str, Split]], apart: tuple[Tie, ...]) -> Folds:
+def drawn(way: Way, folds: list[dict[str, Split]], apart: tuple[SplitUnit, ...]) -> Folds:
     what = f"{len(folds)} folds that" if way == "grouped" else "about 70/10/20 per cent, drawn to"
     return Folds(folds, apart, f"{what} keep {_noun(apart)} apart", drawn=way)
 
@@ -127,12 +127,14 @@ def by_pair(rows: Sequence[Utterance], session: Callable[[str], str], whole_sess
     return Folds(folds, UNITS if whole_sessions else ("speaker",), f"{len(folds)} folds; {how}")
 
 
-def ever_shared(rows: Sequence[Utterance], folds: Sequence[Mapping[str, Split]], unit: Tie) -> list[str]:
+def ever_shared(
+    rows: Sequence[Utterance], folds: Sequence[Mapping[str, Split]], unit: SplitUnit
+) -> list[str]:
     """The speakers or recordings that some fold has in several parts."""
     return sorted({name for fold in folds for name in shared(rows, fold, unit)})
 
 
-def shared(rows: Sequence[Utterance], fold: Mapping[str, Split], unit: Tie) -> dict[str, list[Split]]:
+def shared(rows: Sequence[Utterance], fold: Mapping[str, Split], unit: SplitUnit) -> dict[str, list[Split]]:
     """The speakers or recordings that are in several parts of a fold, with those parts."""
     parts: dict[str, set[Split]] = defaultdict(set)
     for row in rows:
@@ -142,7 +144,7 @@ def shared(rows: Sequence[Utterance], fold: Mapping[str, Split], unit: Tie) -> d
 
 
 def faults(
-    rows: Sequence[Utterance], folds: Sequence[Mapping[str, Split]], apart: Sequence[Tie]
+    rows: Sequence[Utterance], folds: Sequence[Mapping[str, Split]], apart: Sequence[SplitUnit]
 ) -> list[str]:
     """A sentence for each empty part and each broken promise."""
     found = []
@@ -157,15 +159,15 @@ def faults(
     return found
 
 
-def known_units(rows: Sequence[Utterance]) -> tuple[Tie, ...]:
+def known_units(rows: Sequence[Utterance]) -> tuple[SplitUnit, ...]:
     return tuple(unit for unit in UNITS if any(getattr(row, unit) is not None for row in rows))
 
 
-def _noun(apart: Sequence[Tie]) -> str:
+def _noun(apart: Sequence[SplitUnit]) -> str:
     return " and ".join(f"{unit}s" for unit in apart) or "rows"
 
 
-def _groups(rows: Sequence[Utterance], needed: int) -> tuple[list[TiedRows], tuple[Tie, ...]]:
+def _groups(rows: Sequence[Utterance], needed: int) -> tuple[list[TiedRows], tuple[SplitUnit, ...]]:
     """Speakers who share a recording stay together, unless that joins most of the corpus into one."""
     known = known_units(rows)
     groups = joined(rows, known)
@@ -176,7 +178,7 @@ def _groups(rows: Sequence[Utterance], needed: int) -> tuple[list[TiedRows], tup
     return groups, known
 
 
-def enough_groups(rows: Sequence[Utterance], needed: int) -> tuple[list[TiedRows], tuple[Tie, ...]]:
+def enough_groups(rows: Sequence[Utterance], needed: int) -> tuple[list[TiedRows], tuple[SplitUnit, ...]]:
     """As `_groups`, but by recording, and then by row, where there are too few speakers."""
     groups, apart = _groups(rows, needed)
     for weaker in (UNITS[1:], ()):
@@ -197,7 +199,7 @@ def _with_copies(groups: list[TiedRows], copies: Copies, needed: int) -> list[Ti
     return groups if lopsided or len(merged) < needed else merged
 
 
-def links(row: Utterance, units: Sequence[Tie]) -> Iterator[tuple[Tie, str]]:
+def links(row: Utterance, units: Sequence[SplitUnit]) -> Iterator[tuple[SplitUnit, str]]:
     """The names through which a row is tied to others."""
     # A row of an unknown speaker at least stays with the other such rows of its recording.
     for unit in units if row.speaker is not None or not units else UNITS:
@@ -205,7 +207,7 @@ def links(row: Utterance, units: Sequence[Tie]) -> Iterator[tuple[Tie, str]]:
             yield unit, name
 
 
-def joined(rows: Sequence[Utterance], units: Sequence[Tie], copies: Copies = ()) -> list[TiedRows]:
+def joined(rows: Sequence[Utterance], units: Sequence[SplitUnit], copies: Copies = ()) -> list[TiedRows]:
     """The sets of rows that are linked through any of `units`, or as copies."""
     parent: dict[tuple[str, str], tuple[str, str]] = {}
 

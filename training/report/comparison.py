@@ -26,7 +26,7 @@ from affectflow.training.report.canvas import (
 from affectflow.training.report.page import Section, write_page
 from affectflow.training.report.result import Result
 from affectflow.training.report.standing import Standing, best_of
-from affectflow.training.report.tables import Cell, Number, ReportTable, metric_title, plain
+from affectflow.training.report.tables import Cell, Number, Tabular, metric_title, plain
 
 Variant = tuple[Mapping[str, str], Sequence[Result]]
 """The params that were varied, and the results made with them."""
@@ -142,7 +142,7 @@ class Comparison:
         values = (str(row.variant.get(key, "")) for key in self._keys)
         return [*values, row.result.corpus, row.result.method, Number(row.summary.fits)]
 
-    def _table(self) -> ReportTable:
+    def _table(self) -> Tabular:
         columns = self._columns
         cells: list[list[Cell]] = [
             [*self._names(row), "yes" * row.is_best, *(column.standing(row) for column in columns)]
@@ -150,9 +150,7 @@ class Comparison:
         ]
         header = [*self._keys, "Corpus", "Method", "Fits", "Best by validation", *(c.title for c in columns)]
         note = SPREAD_NOTE + OWN_RATE_NOTE * any(column.view == "own_rate" for column in columns)
-        return ReportTable(
-            "comparison", "Metrics of each variant", f"{note} Bold is {BEST_NOTE}", header, cells
-        )
+        return Tabular("comparison", "Metrics of each variant", f"{note} Bold is {BEST_NOTE}", header, cells)
 
     def _plot(self) -> Plot:
         rows, columns = self._rows, self._key_columns

@@ -13,21 +13,21 @@ import numpy as np
 from affectflow.records import SPLITS
 from affectflow.store.store import Store
 from affectflow.training.report.corpus import CorpusResults
-from affectflow.training.report.tables import Cell, Number, ReportTable
+from affectflow.training.report.tables import Cell, Number, Tabular
 
 EXAMPLE_IDS = 3
 # A report gets passed around, and an absolute path would give away the user's folders.
 FOLDERS = re.compile(r"""(?<![^\s'"(])(?:/|[A-Za-z]:\\)(?:[^\s/\\]+[/\\])+""")
 
 
-def splits(corpus: CorpusResults) -> ReportTable:
+def splits(corpus: CorpusResults) -> Tabular:
     bin_of_row = corpus.bins.of(corpus.labels)
     columns = [(f"Label {name}", bin_of_row == index) for index, name in enumerate(corpus.bins.names)]
     caption = f"Rows of each part, and how many have each label ({corpus.target.name})."
     return _by_part(corpus.store, "splits", "splits", caption, columns)
 
 
-def coverage_by_part(corpus: CorpusResults) -> ReportTable:
+def coverage_by_part(corpus: CorpusResults) -> Tabular:
     columns = [(f"With {modality}", has) for modality, has in corpus.coverage.present.items()]
     caption = "Rows of each part, and how many have each modality."
     return _by_part(corpus.store, "coverage-parts", "coverage of each part", caption, columns)
@@ -35,18 +35,16 @@ def coverage_by_part(corpus: CorpusResults) -> ReportTable:
 
 def _by_part(
     store: Store, name: str, title: str, caption: str, columns: list[tuple[str, np.ndarray]]
-) -> ReportTable:
+) -> Tabular:
     """Each column has its heading, and flags for the store's rows that it counts."""
     rows: list[list[Cell]] = []
     for fold, split in product(range(len(store.folds)), SPLITS):
         part = store.rows(split, fold)
         rows.append([str(fold), split, Number(len(part)), *(Number(has[part].sum()) for _, has in columns)])
-    return ReportTable(
-        name, title, caption, ["Fold", "Part", "Rows", *(heading for heading, _ in columns)], rows
-    )
+    return Tabular(name, title, caption, ["Fold", "Part", "Rows", *(heading for heading, _ in columns)], rows)
 
 
-def coverage(corpus: CorpusResults) -> ReportTable:
+def coverage(corpus: CorpusResults) -> Tabular:
     store = corpus.store
     rows: list[list[Cell]] = []
     for modality, stream in store.info.streams.items():
@@ -70,10 +68,10 @@ def coverage(corpus: CorpusResults) -> ReportTable:
             f" Rows by source of word times: {', '.join(f'{name} {count:,}' for name, count in timed)}."
         )
     header = ["Modality", "Extractor", "Columns", "Rows that have it", "Rows (%)", "Words measured (%)"]
-    return ReportTable("coverage", "coverage", caption, header, rows)
+    return Tabular("coverage", "coverage", caption, header, rows)
 
 
-def problems(corpus: CorpusResults) -> ReportTable:
+def problems(corpus: CorpusResults) -> Tabular:
     ids: dict[tuple[str, str, str], dict[str, None]] = {}
     for problem in corpus.store.problems().to_dict("records"):
         key = problem["modality"], problem["kind"], problem["reason"].partition(":")[0]
@@ -84,10 +82,10 @@ def problems(corpus: CorpusResults) -> ReportTable:
     ]
     caption = "The store's problems.parquet has every row and its details." if rows else "None were recorded."
     header = ["Modality", "Kind", "Reason", "Rows", "Examples"]
-    return ReportTable("problems", "problems", caption, header, rows)
+    return Tabular("problems", "problems", caption, header, rows)
 
 
-def suspect_transcripts(corpus: CorpusResults) -> ReportTable:
+def suspect_transcripts(corpus: CorpusResults) -> Tabular:
     found = corpus.store.problems()
     found = found[(found["kind"] == "suspect") & found["modality"].isin(["text", "timing"])]
     reasons: dict[int, list[str]] = {}
@@ -107,12 +105,10 @@ def suspect_transcripts(corpus: CorpusResults) -> ReportTable:
     caption = (
         "Worst first. Fit is the alignment score: how well the transcript matches the audio, from 0 to 1."
     )
-    return ReportTable(
-        "suspects", "suspect transcripts", caption, ["Id", "Fit", "Transcript", "Reason"], rows
-    )
+    return Tabular("suspects", "suspect transcripts", caption, ["Id", "Fit", "Transcript", "Reason"], rows)
 
 
-def recipe(corpus: CorpusResults) -> ReportTable:
+def recipe(corpus: CorpusResults) -> Tabular:
     made = corpus.store.info
     rows: list[list[Cell]] = [
         [
@@ -128,25 +124,23 @@ def recipe(corpus: CorpusResults) -> ReportTable:
     caption = "How the features were made."
     if made.grid_step is not None:
         caption += f" Where text is absent, audio and vision come from a grid of {made.grid_step:g} s steps."
-    return ReportTable(
-        "recipe", "feature recipe", caption, ["Stream", "Extractor", "Options", "Versions"], rows
-    )
+    return Tabular("recipe", "feature recipe", caption, ["Stream", "Extractor", "Options", "Versions"], rows)
 
 
-def corpus_notes(corpus: CorpusResults) -> ReportTable:
+def corpus_notes(corpus: CorpusResults) -> Tabular:
     found = corpus.store.info.corpus
     rows = [["reader", found.reader]]
     rows += [[topic, _without_folders(note)] for topic, note in found.notes.items()]
-    return ReportTable("notes", "notes on the corpus", "From its reader.", ["Topic", "Note"], rows)
+    return Tabular("notes", "notes on the corpus", "From its reader.", ["Topic", "Note"], rows)
 
 
-def method_notes(corpus: CorpusResults) -> ReportTable:
+def method_notes(corpus: CorpusResults) -> Tabular:
     rows = [[methods, topic, _without_folders(note)] for methods, topic, note in corpus.notes()]
     header = ["Methods", "Topic", "Note"]
-    return ReportTable("method-notes", "notes on the methods", "Recorded in training.", header, rows)
+    return Tabular("method-notes", "notes on the methods", "Recorded in training.", header, rows)
 
 
-def method_options(corpus: CorpusResults) -> ReportTable:
+def method_options(corpus: CorpusResults) -> Tabular:
     rows = [
         [
             reported.result.method,
@@ -157,7 +151,7 @@ def method_options(corpus: CorpusResults) -> ReportTable:
     ]
     header = ["Method", "Kind", "Options", "Training"]
     caption = "As resolved for this corpus. Those that a search chose for each fold are under Search."
-    return ReportTable("settings", "options", caption, header, rows)
+    return Tabular("settings", "options", caption, header, rows)
 
 
 def _options(options: Mapping[str, Any]) -> str:

@@ -13,13 +13,13 @@ from affectflow.training.report.canvas import COLOURS, INK, Plot, panels
 from affectflow.training.report.corpus import CorpusResults
 from affectflow.training.report.matrices import count_matrices
 from affectflow.training.report.result import Result
-from affectflow.training.report.tables import Cell, Number, ReportTable
+from affectflow.training.report.tables import Cell, Number, Tabular
 
 OPAQUE_UP_TO = 400  # points; more are drawn fainter, so that their density shows
 MOST_MOVED = 10  # rows listed
 
 
-def generated_labels(corpus: CorpusResults, result: Result) -> list[Plot | ReportTable]:
+def generated_labels(corpus: CorpusResults, result: Result) -> list[Plot | Tabular]:
     path = result.folder / GENERATED_LABELS_FILE
     if not path.is_file() or (labels := read_table(path)).empty:
         return []
@@ -50,16 +50,14 @@ def _matrix(corpus: CorpusResults, result: Result, labels: pd.DataFrame) -> Plot
     return _plot(figure, result, "Per cent of each class's training rows, over all seeds and folds.")
 
 
-def _changed(corpus: CorpusResults, result: Result, labels: pd.DataFrame) -> ReportTable:
+def _changed(corpus: CorpusResults, result: Result, labels: pd.DataFrame) -> Tabular:
     rows: list[list[Cell]] = [
         [modality, Number(own["id"].nunique()), Number(100 * (own["truth"] != own["generated"]).mean(), 1)]
         for modality, own in _by_modality(labels).items()
     ]
     title = f"how many labels {result.method} changed"
     caption = "A generated label is the class with the highest generated score."
-    return ReportTable(
-        f"labels-{result.method}", title, caption, ["Modality", "Rows", "Class changed (%)"], rows
-    )
+    return Tabular(f"labels-{result.method}", title, caption, ["Modality", "Rows", "Class changed (%)"], rows)
 
 
 def _scatter(corpus: CorpusResults, result: Result, labels: pd.DataFrame) -> Plot:
@@ -81,7 +79,7 @@ def _with_shifts(labels: pd.DataFrame) -> pd.DataFrame:
     return labels.assign(shift=labels["generated"] - labels["truth"])
 
 
-def _shifts(corpus: CorpusResults, result: Result, labels: pd.DataFrame) -> ReportTable:
+def _shifts(corpus: CorpusResults, result: Result, labels: pd.DataFrame) -> Tabular:
     is_signed = "has0_acc2" in corpus.metrics
     rows: list[list[Cell]] = [
         [
@@ -95,10 +93,10 @@ def _shifts(corpus: CorpusResults, result: Result, labels: pd.DataFrame) -> Repo
     ]
     header = ["Modality", "Rows", "Mean shift", "Mean absolute shift", "Sign changed (%)"]
     title = f"how far {result.method} moved the labels"
-    return ReportTable(f"labels-{result.method}", title, "Generated less corpus label.", header, rows)
+    return Tabular(f"labels-{result.method}", title, "Generated less corpus label.", header, rows)
 
 
-def _most_moved(corpus: CorpusResults, result: Result, labels: pd.DataFrame) -> ReportTable:
+def _most_moved(corpus: CorpusResults, result: Result, labels: pd.DataFrame) -> Tabular:
     means = _with_shifts(labels.groupby(["id", "modality"], as_index=False)[["truth", "generated"]].mean())
     moved = means.sort_values("shift", key=abs, ascending=False, kind="stable").head(MOST_MOVED)
     transcripts = dict(zip(corpus.store.ids, corpus.store.column("transcript"), strict=True))
@@ -108,10 +106,10 @@ def _most_moved(corpus: CorpusResults, result: Result, labels: pd.DataFrame) -> 
     ]
     header = ["Id", "Modality", "Corpus label", "Generated label", "Transcript"]
     title = f"the {len(rows)} labels that {result.method} moved most"
-    return ReportTable(f"moved-{result.method}", title, "Averaged over seeds and folds.", header, rows)
+    return Tabular(f"moved-{result.method}", title, "Averaged over seeds and folds.", header, rows)
 
 
-VIEWS: dict[str, Callable[[CorpusResults, Result, pd.DataFrame], Plot | ReportTable]] = {
+VIEWS: dict[str, Callable[[CorpusResults, Result, pd.DataFrame], Plot | Tabular]] = {
     "matrix": _matrix,
     "changed": _changed,
     "scatter": _scatter,

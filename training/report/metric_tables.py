@@ -9,7 +9,7 @@ from affectflow.training.evaluation.results import mean_name
 from affectflow.training.metrics import METRICS
 from affectflow.training.report.corpus import CorpusResults
 from affectflow.training.report.standing import Standing
-from affectflow.training.report.tables import CLOSE_MARK, Cell, Number, ReportTable, metric_title
+from affectflow.training.report.tables import CLOSE_MARK, Cell, Number, Tabular, metric_title
 
 PROTOCOLS = {
     FIXED: (
@@ -52,7 +52,7 @@ def _bootstrap_note(corpus: CorpusResults) -> str:
 
 def _by_method(
     corpus: CorpusResults, name: str, title: str, note: str, columns: dict[str, list[Standing]]
-) -> ReportTable:
+) -> Tabular:
     notes = [note, VALIDATION_NOTE, _spread_note(corpus)]
     if len(corpus.reported) > 1:
         notes.append(
@@ -60,15 +60,15 @@ def _by_method(
             f"{CONFIDENCE:.0%} interval includes 0 ({_bootstrap_note(corpus)}"
         )
     rows: list[Sequence[Cell]] = list(zip(corpus.methods, *columns.values(), strict=True))
-    return ReportTable(name, title, " ".join(notes).strip(), ["Method", *columns], rows)
+    return Tabular(name, title, " ".join(notes).strip(), ["Method", *columns], rows)
 
 
-def all_metrics(corpus: CorpusResults, view: str, name: str, title: str, note: str = "") -> ReportTable:
+def all_metrics(corpus: CorpusResults, view: str, name: str, title: str, note: str = "") -> Tabular:
     columns = {metric_title(metric): corpus.standings(view, metric) for metric in corpus.metrics}
     return _by_method(corpus, name, title, note, columns)
 
 
-def by_condition(corpus: CorpusResults, protocol: str, metric: str) -> ReportTable:
+def by_condition(corpus: CorpusResults, protocol: str, metric: str) -> Tabular:
     note = protocol_note(corpus, protocol)
     if protocol == FIXED:
         titles = [condition.name.upper() for condition in corpus.protocols[protocol]]
@@ -88,7 +88,7 @@ def by_condition(corpus: CorpusResults, protocol: str, metric: str) -> ReportTab
     )
 
 
-def differences(corpus: CorpusResults) -> ReportTable:
+def differences(corpus: CorpusResults) -> Tabular:
     views = {"complete": corpus.complete} if corpus.complete else {}
     views |= {f"{protocol} mean": mean_name(protocol) for protocol in list(corpus.protocols)[:1]}
     columns = {
@@ -106,10 +106,10 @@ def differences(corpus: CorpusResults) -> ReportTable:
         "of comparisons."
     )
     rows: list[Sequence[Cell]] = list(zip(corpus.methods, *columns.values(), strict=True))
-    return ReportTable("differences", "differences from the best", caption, ["Method", *columns], rows)
+    return Tabular("differences", "differences from the best", caption, ["Method", *columns], rows)
 
 
-def by_fit(corpus: CorpusResults, view: str) -> ReportTable:
+def by_fit(corpus: CorpusResults, view: str) -> Tabular:
     rows: list[Sequence[Cell]] = [
         [
             reported.result.method,
@@ -123,10 +123,10 @@ def by_fit(corpus: CorpusResults, view: str) -> ReportTable:
     ]
     header = ["Method", "Seed", "Fold", *map(metric_title, corpus.metrics)]
     caption = "In the complete condition, on the test rows; val. is on the validation rows."
-    return ReportTable("fits", "each seed and fold", caption, header, rows)
+    return Tabular("fits", "each seed and fold", caption, header, rows)
 
 
-def confusion_counts(corpus: CorpusResults) -> ReportTable:
+def confusion_counts(corpus: CorpusResults) -> Tabular:
     bins = corpus.bins.names
     rows: list[Sequence[Cell]] = [
         [reported.result.method, name, *map(Number, counts)]
@@ -136,4 +136,4 @@ def confusion_counts(corpus: CorpusResults) -> ReportTable:
     ]
     header = ["Method", "Truth", *(f"Predicted {name}" for name in bins)]
     caption = "Test rows in the complete condition, summed over seeds and folds."
-    return ReportTable("confusion", "confusion counts", caption, header, rows)
+    return Tabular("confusion", "confusion counts", caption, header, rows)

@@ -15,7 +15,7 @@ from affectflow.training.report.canvas import Plot
 from affectflow.training.report.standing import Standing
 from affectflow.training.report.tables import (
     CLOSE_MARK,
-    ReportTable,
+    Tabular,
     plain,
     printable,
     to_csv,
@@ -32,10 +32,10 @@ class Folded:
     """Blocks that the page shows on a click."""
 
     title: str
-    blocks: Sequence[ReportTable | Plot]
+    blocks: Sequence[Tabular | Plot]
 
 
-Block = ReportTable | Plot | Folded
+Block = Tabular | Plot | Folded
 
 
 @dataclass(frozen=True)
@@ -46,21 +46,19 @@ class Section:
     cautions: Sequence[str]
     parts: dict[str, list[Block]]
 
-    def exports(self) -> Iterator[ReportTable | Plot]:
+    def exports(self) -> Iterator[Tabular | Plot]:
         """A table of metrics leaves the page with the cautions in its caption. CSV has none, so they are
         a table too."""
         for block in (block for blocks in self.parts.values() for block in blocks):
             for leaf in block.blocks if isinstance(block, Folded) else [block]:
-                if isinstance(leaf, ReportTable) and leaf.has_metrics:
+                if isinstance(leaf, Tabular) and leaf.has_metrics:
                     notes = [leaf.caption, *(f"{CAUTION} {caution}" for caution in self.cautions)]
                     yield replace(leaf, caption=" ".join(notes))
                 else:
                     yield leaf
         if self.cautions:
             rows = [[caution] for caution in self.cautions]
-            yield ReportTable(
-                "cautions", "cautions", "Read these before quoting a metric.", ["Caution"], rows
-            )
+            yield Tabular("cautions", "cautions", "Read these before quoting a metric.", ["Caution"], rows)
 
     def titled(self, title: str) -> str:
         return f"{self.name}: {title}" if self.name else title
@@ -78,7 +76,7 @@ def write_page(title: str, sections: Sequence[Section], folder: Path) -> Path:
         for leaf in section.exports():
             stem = section.stem(leaf.name)
             contents: Sequence[bytes | None]
-            if isinstance(leaf, ReportTable):
+            if isinstance(leaf, Tabular):
                 kind, leaf = "tables", replace(leaf, title=section.titled(leaf.title))
                 contents = [text.encode() for text in (to_csv(leaf), to_markdown(leaf), to_latex(leaf, stem))]
             else:
@@ -112,6 +110,6 @@ def _render(title: str, sections: Sequence[Section]) -> str:
         "printable": printable,
         "base64": lambda data: b64encode(data).decode(),
     }
-    for kind in (ReportTable, Plot, Standing, Difference):
+    for kind in (Tabular, Plot, Standing, Difference):
         environment.tests[kind.__name__] = lambda value, kind=kind: isinstance(value, kind)
     return environment.get_template("page.html").render(title=title, sections=sections, close_mark=CLOSE_MARK)

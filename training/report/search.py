@@ -14,7 +14,7 @@ from affectflow.training.report.canvas import INK, Plot, label, line_style, pane
 from affectflow.training.report.data_tables import option_text
 from affectflow.training.report.page import Block, Folded
 from affectflow.training.report.result import Reported, Result
-from affectflow.training.report.tables import Cell, Number, ReportTable, metric_title
+from affectflow.training.report.tables import Cell, Number, Tabular, metric_title
 
 STATES = ("finished", "stopped", "diverged")
 CONDITIONS = {
@@ -38,7 +38,7 @@ def search_blocks(reported: Reported) -> list[Block]:
     trials, about = file.table().to_pandas(), file.about
     if trials.empty:
         caption = f"It has no search of its own, and reuses the values that each fold chose for {origin}."
-        return [ReportTable(name, title, caption, ["Fold", *options], [rows[fold] for fold in sorted(rows)])]
+        return [Tabular(name, title, caption, ["Fold", *options], [rows[fold] for fold in sorted(rows)])]
     criterion = about["criterion"]
     heading = f"Validation {metric_title(criterion) if criterion in METRICS else f'{criterion} ↓'}"
     trials["score"] = trials["score"].astype(float) * (scale(criterion) if criterion in METRICS else 1)
@@ -57,7 +57,7 @@ def search_blocks(reported: Reported) -> list[Block]:
         caption += f" It searched {', '.join(about['options'])}, and has its other options from {origin}."
     header = ["Fold", *options, "Trial", heading, *map(str.title, STATES)]
     return [
-        ReportTable(name, title, caption, header, summary),
+        Tabular(name, title, caption, header, summary),
         _plot(result, trials, about["options"], heading),
         Folded(f"Every trial of {result.method}", [_trials(result, trials, about["options"], heading)]),
     ]
@@ -68,7 +68,7 @@ def _cell(value: Any) -> Cell:
     return Number(value, 0 if value % 1 == 0 else None) if is_number else option_text(value)
 
 
-def _trials(result: Result, trials: pd.DataFrame, options: list[str], heading: str) -> ReportTable:
+def _trials(result: Result, trials: pd.DataFrame, options: list[str], heading: str) -> Tabular:
     rows: list[list[Cell]] = [
         [
             str(trial["fold"]),
@@ -82,7 +82,7 @@ def _trials(result: Result, trials: pd.DataFrame, options: list[str], heading: s
     ]
     header = ["Fold", "Trial", *options, heading, "State", "Chosen"]
     title = f"trials of {result.method}"
-    return ReportTable(f"trials-{result.method}", title, "Only a finished trial has a value.", header, rows)
+    return Tabular(f"trials-{result.method}", title, "Only a finished trial has a value.", header, rows)
 
 
 def _plot(result: Result, trials: pd.DataFrame, options: list[str], heading: str) -> Plot:

@@ -11,7 +11,7 @@ from affectflow.training.report.corpus import CorpusResults
 from affectflow.training.report.page import Block, Folded, Section, write_page
 from affectflow.training.report.result import Result
 from affectflow.training.report.search import search_blocks
-from affectflow.training.report.tables import ReportTable
+from affectflow.training.report.tables import Tabular
 
 OPEN_UP_TO_ROWS = 15  # a longer table of detail starts folded
 OPEN_UP_TO_METHODS = 2  # with more, the training curves start folded
@@ -87,7 +87,7 @@ def _rates(corpus: CorpusResults) -> list[Block]:
     return blocks
 
 
-def _by_condition(corpus: CorpusResults, protocol: str) -> list[ReportTable]:
+def _by_condition(corpus: CorpusResults, protocol: str) -> list[Tabular]:
     metrics = dict.fromkeys([*corpus.key_metrics, *corpus.metrics])
     return [metric_tables.by_condition(corpus, protocol, metric) for metric in metrics]
 
@@ -130,5 +130,5 @@ def _recipe(corpus: CorpusResults) -> list[Block]:
     ]
 
 
-def _folded_if_long(title: str, table: ReportTable) -> Block:
+def _folded_if_long(title: str, table: Tabular) -> Block:
     return table if len(table.rows) <= OPEN_UP_TO_ROWS else Folded(title, [table])

@@ -61,7 +61,7 @@ Cell = str | Number | Standing | Difference | None
 
 
 @dataclass(frozen=True)
-class ReportTable:
+class Tabular:
     name: str
     """Its files' name, within its section."""
     title: str
@@ -98,7 +98,7 @@ def plain(cell: Cell) -> str:
     return "–" if cell is None else printable(str(cell))
 
 
-def to_csv(table: ReportTable) -> str:
+def to_csv(table: Tabular) -> str:
     """Every number has a column of its own, in the page's unit but with more digits."""
     fields = [[_fields(cell) for cell in row] for row in table.rows]
     columns = [
@@ -160,7 +160,7 @@ def _markdown(text: str) -> str:
     return re.sub(r"(?i):(?=//)|(?<=www)\.", lambda match: f"&#{ord(match[0])};", escaped)
 
 
-def to_markdown(table: ReportTable) -> str:
+def to_markdown(table: Tabular) -> str:
     lines = [
         [_markdown(title) for title in table.header],
         ["---:" if numeric else ":---" for numeric in table.numeric],
@@ -184,7 +184,7 @@ def _latex_title(title: str) -> str:
     return f"\\shortstack[r]{{{name}\\\\({unit}}}" if bracket else name
 
 
-def to_latex(table: ReportTable, label: str) -> str:
+def to_latex(table: Tabular, label: str) -> str:
     """For `\\input`. It needs the packages booktabs, graphicx and longtable."""
     numeric = table.numeric
     lines = [

@@ -15,6 +15,7 @@ from PIL import Image
 
 from affectflow.errors import AffectflowError, ClipError
 from affectflow.features.media.audio import SAMPLE_RATE, read_audio
+from affectflow.features.media.pcm import as_pcm
 from affectflow.files import write_whole
 from affectflow.pipeline.commands.inspect.tracks import MOST_TRACKS, Track, feature_tracks, waveform
 from affectflow.pipeline.stages.clips import as_clip, located_rows
@@ -26,7 +27,6 @@ from affectflow.store.store import Store
 
 PIXELS_PER_SECOND = 260
 WIDTH_RANGE = (1000, 30_000)  # pixels
-FULL_SCALE = 32767  # of a 16-bit sample
 CROP_PIXELS = 64
 JPEG_PIXELS = 2 * CROP_PIXELS  # sharp on a dense screen
 PLAIN_COLUMNS = (
@@ -146,8 +146,7 @@ def _wav(samples: np.ndarray) -> bytes:
     content = io.BytesIO()
     with wave.open(content, "wb") as file:
         file.setparams((1, 2, SAMPLE_RATE, 0, "NONE", ""))
-        # A decoder can overshoot full scale, and that is clipped so that it does not wrap.
-        file.writeframes((np.clip(samples, -1, 1) * FULL_SCALE).astype("<i2").tobytes())
+        file.writeframes(as_pcm(samples))
     return content.getvalue()
 
 

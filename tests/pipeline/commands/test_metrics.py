@@ -16,8 +16,8 @@ def test_the_report_stage_and_the_table_of_scores_each_say_a_caution_once(tmp_pa
     rows = [row.without("text") if n in (32, 33, 34) else row for n, row in enumerate(make_rows())]
     train_into(tmp_path / "fit", write_store(workspace.store("demo").folder, rows), "lmf", {"epochs": 1})
     (tmp_path / "fit/results/history.parquet").unlink()
-    for run in workspace.pairs():
-        shutil.copytree(tmp_path / "fit/results", workspace.results(*run))
+    for pair in workspace.pairs():
+        shutil.copytree(tmp_path / "fit/results", workspace.results(*pair))
     capsys.readouterr()
     for show in (report.run, show_results):
         show(workspace)

@@ -33,7 +33,7 @@ def test_scheduled_runs_take_up_a_new_clip_never_overlap_and_show_a_failure(tmp_
             with urlopen(request, timeout=60) as response:
                 return json.load(response)
 
-        def pairs(state):
+        def runs(state):
             found = [run for run in ask("flow_runs") if run["deployment_id"] and run["state_type"] == state]
             return sorted(found, key=lambda run: run["start_time"])
 

@@ -25,7 +25,7 @@ def table(folder, name):
 
 
 @pytest.fixture(scope="module")
-def pairs(tmp_path_factory):
+def runs(tmp_path_factory):
     folder = tmp_path_factory.mktemp("runs")
     cells = {"u1": ("middling", 0.3), "u2": ("unjudged", None), "u3": ("worst", 0.1)}
     store = build_store(folder / "films", folds=2, problems=PROBLEMS, cells=cells, notes={"layout": "flat"})

@@ -9,14 +9,14 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from affectflow.training.report.tables import Number, ReportTable, to_csv, to_latex, to_markdown
+from affectflow.training.report.tables import Number, Tabular, to_csv, to_latex, to_markdown
 from tests.builders.results import HOSTILE
 
 MARKUP = st.lists(st.text("ab\\`*_[]()<>&;#|~$!:/=+-@\"',", min_size=1), min_size=1, max_size=3).map(" ".join)
 
 
 def holding(text):
-    return ReportTable("name", "Title", "Caption.", ["Text", "Number"], [[text, Number(-1.5, 1)]])
+    return Tabular("name", "Title", "Caption.", ["Text", "Number"], [[text, Number(-1.5, 1)]])
 
 
 @given(MARKUP)

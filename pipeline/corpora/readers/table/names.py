@@ -18,7 +18,7 @@ DITTO = re.compile(
 )
 
 
-def read_names(sheet: Sheet, unit: splits.Tie, options: TableOptions) -> list[str | None]:
+def read_names(sheet: Sheet, unit: splits.SplitUnit, options: TableOptions) -> list[str | None]:
     names: list[str] = []
     for row in sheet.rows:
         repeats = DITTO.fullmatch(row[unit]) or (

@@ -7,7 +7,7 @@ from pydantic import BeforeValidator, Field, PositiveFloat, field_validator, mod
 from affectflow.options import suggestion
 from affectflow.pipeline.corpora.parsing.sheet import column_name
 from affectflow.pipeline.corpora.reader import Reader
-from affectflow.pipeline.corpora.splits import Tie
+from affectflow.pipeline.corpora.splits import SplitUnit
 from affectflow.records import Split
 
 ColumnName = Literal[
@@ -44,7 +44,7 @@ class TableOptions(Reader.Options):
     """Of start, end and duration. A number is the unit's length in seconds, such as 0.04 for a frame."""
     shared_clips: bool = False
     """Several rows are meant to have one whole file as their clip."""
-    blank_means: dict[Tie, Blank] = Field(default_factory=dict)
+    blank_means: dict[SplitUnit, Blank] = Field(default_factory=dict)
     """For speaker and recording, whether a blank cell repeats the row above or is unknown."""
 
     @field_validator("bounds")
@@ -93,7 +93,7 @@ class TableOptions(Reader.Options):
         changed = {"columns": kept} if kept != self.columns else {}
         return {**changed, "ignore_columns": [*self.ignore_columns, *headers]}
 
-    def blanks(self, unit: Tie, meaning: Blank) -> dict[str, Any]:
+    def blanks(self, unit: SplitUnit, meaning: Blank) -> dict[str, Any]:
         return {"blank_means": {**self.blank_means, unit: meaning}}
 
     def as_classes(self) -> dict[str, Any]:
