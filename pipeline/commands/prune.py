@@ -92,6 +92,11 @@ def _used_by_fits(workspace: Workspace) -> set[Path] | None:
             plan = Plan(data, entries, params.train, bfloat16, workspace.state / FITS, workspace.places)
             for fold in range(len(plan.folds)):
                 advance(plan.steps(fold))
+            if not all(fold.fits for fold in plan.folds) and any(
+                each.folder.exists() for each in plan.met.values()
+            ):
+                say(f"Every fit is kept, since the search of {method} on {corpus} has yet to choose.")
+                return None
             used |= plan.used
     return used
 

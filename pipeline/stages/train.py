@@ -66,13 +66,14 @@ def train(
     stamps = {path: stamp_of(path)[:2] for path in folder.rglob("*.parquet")}
     with unpacking(state) as unpacked:
         data = StoreData(Store(folder, unpacked), options.streams)
-        check_trainable(data, list(entries.values())[-1].kind, sample_options(entries), options)
+        check_trainable(data, list(entries.values())[-1].kind, sample_options(entries)[0], options)
         for caution in (cautions := data_cautions(data.coverage)):
             say(f"{CAUTION} {caution}")
         plan = Plan(
             data, entries, options, options.precision == "auto" and has_bfloat16(), state / FITS, places
         )
-        sample, most = plan.trainer(sample_options(entries)), plan.most * len(plan.folds)
+        sample = max(map(plan.trainer, sample_options(entries)), key=lambda each: bool(each.text_model))
+        most = plan.most * len(plan.folds)
         work = Fitting(
             name=plan.name,
             kind=plan.entry.kind,

@@ -5,28 +5,26 @@ from pathlib import Path
 from typing import Any
 
 from affectflow import training
+from affectflow.errors import AffectflowError
 from affectflow.files import atomic_path, file_digest, file_stamp, value_digest
 from affectflow.identity import declared_versions
 from affectflow.options import parse_options
 from affectflow.pipeline.execution.fits.code import method_code
 from affectflow.pipeline.workspace.params import Params
 from affectflow.pipeline.workspace.paths import Workspace
-from affectflow.pipeline.workspace.sources import library_versions
+from affectflow.pipeline.workspace.sources import is_own, library_versions
 from affectflow.pipeline.workspace.stage_versions import stage_version
 from affectflow.records import Target
-from affectflow.training.fitting.entry import lineage, sample_options
+from affectflow.training.fitting.entry import lineage, open_space, sample_options
 from affectflow.training.methods.registry import METHODS
 
 
 def resolved_options(params: Params, name: str, reader: str) -> dict[str, Any]:
     """An entry on a corpus of this reader, with every option that no search decides."""
     entry, entries = params.methods[name], lineage(params.methods, name)
-    options = parse_options(METHODS.load(entry.kind).Options, sample_options(entries), f"methods.{name}")
-    searched: set[str] = set()
-    for each in entries.values():
-        searched = (searched - each.options.keys()) | set(each.search or {})
+    options = parse_options(METHODS.load(entry.kind).Options, sample_options(entries)[0], f"methods.{name}")
     ours = entry.model_dump(mode="json", exclude={"kind", *entry.options}, exclude_defaults=True)
-    return options.for_corpus(reader).model_dump(mode="json", exclude=searched) | ours
+    return options.for_corpus(reader).model_dump(mode="json", exclude=set(open_space(entries))) | ours
 
 
 def method_fingerprint(workspace: Workspace, name: str) -> dict[str, Any]:
@@ -40,7 +38,7 @@ def method_fingerprint(workspace: Workspace, name: str) -> dict[str, Any]:
         / "checked"
         / value_digest([installed, code, list(params.used), entries, params.train.model_dump()])
     )
-    if not note.exists():
+    if is_own(params.methods[name].kind) or not note.exists():  # Its defaults may come from anywhere.
         found = check_method(params, name)
         with atomic_path(note) as path:
             path.write_text(json.dumps(found))
@@ -61,22 +59,20 @@ def check_method(params: Params, name: str, target: Target | None = None) -> dic
     from affectflow.training.fitting.search import check_space
 
     entry, entries = params.methods[name], lineage(params.methods, name)
-    method, given = METHODS.load(entry.kind), sample_options(entries)
-    fixed = {key: value for key, value in given.items() if key not in (entry.search or {})}
+    method, samples, where = METHODS.load(entry.kind), sample_options(entries), f"methods.{name}"
     if entry.search:
-        check_space(entry.search, method.Options, fixed, f"methods.{name}")
-    options = parse_options(method.Options, given, f"methods.{name}")
-    check_pairing(entry.kind, given, params.train, list(params.used), target)
-    listed = [
-        options.model_copy(update={key: value})
-        for each in entries.values()
-        for key, values in (each.search or {}).items()
-        if isinstance(values, list)
-        for value in values
-    ]
+        check_space(entry.search, method.Options, samples[0], where)
+    options = [parse_options(method.Options, sample, where) for sample in samples]
+    for sample in samples:
+        check_pairing(entry.kind, sample, params.train, list(params.used), target)
+    for option in (entry.search or ()) if params.train.train_under else ():
+        if getattr(options[0].model_copy(update={option: ...}).for_damaged_rows(), option) is not ...:
+            raise AffectflowError(
+                f"{where}.search: train.train_under decides `{option}`, so it cannot be searched."
+            )
     return {
         "versions": [declared_versions(method), testing.VERSION],
-        "options": options.model_dump(mode="json"),
-        "fine_tunes": any(map(method.fine_tunes, [options, *listed])),
-        "files": sorted({str(file) for each in [options, *listed] for file in method.files(each)}),
+        "options": options[0].model_dump(mode="json"),
+        "fine_tunes": any(map(method.fine_tunes, options)),
+        "files": sorted({str(file) for each in options for file in method.files(each)}),
     }

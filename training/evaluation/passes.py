@@ -12,6 +12,7 @@ from affectflow.errors import AffectflowError
 from affectflow.training.batch import Batch, Flags, Rows
 from affectflow.training.data.feed import Feed
 from affectflow.training.evaluation.protocols import Damage
+from affectflow.training.fitting.randomness import own_draws
 from affectflow.training.masks import Erasure, subset_numbers, subsets
 from affectflow.training.method import Method
 
@@ -36,18 +37,16 @@ def run_subsets(
     is_text = np.array([modality == "text" for modality in feed.source.modalities])
     # Subsets with text share their batches, and so their encoders' work. The others are served from the
     # grid, and batched with no regard to text, so that not even their rounding depends on it.
-    for with_text in (True, False):
-        numbers = np.flatnonzero((keeps & is_text).any(1) == with_text)
-        if not len(numbers):
-            continue
-        needed = keeps[numbers].max(0)
-        for places in _groups(model, feed, needed):
-            whole = feed.batch(places, needed, erasure)
-            for number in numbers:
-                if (shows := whole.present.cpu().numpy()[:, keeps[number]].any(1)).any():
-                    with full_float32(feed.source.device):
+    with_text, device = (keeps & is_text).any(1), feed.source.device
+    with full_float32(device), own_draws(device):
+        for numbers in filter(len, map(np.flatnonzero, (with_text, ~with_text))):
+            needed = keeps[numbers].max(0)
+            for places in _groups(model, feed, needed):
+                whole = feed.batch(places, needed, erasure)
+                for number in numbers:
+                    if (shows := whole.present.cpu().numpy()[:, keeps[number]].any(1)).any():
                         results = (forward or model)(whole.only(keeps[number]))
-                    outputs[number, places[shows]] = results.cpu().numpy()[shows]
+                        outputs[number, places[shows]] = results.cpu().numpy()[shows]
     if not np.isfinite(outputs).all():
         raise Diverged("The model's output is not finite. Lower its learning rate, or check the features.")
     return outputs

@@ -24,6 +24,10 @@ from affectflow.training.spec import Spec
 FORMAT_VERSION = 2
 WEIGHTS_FILE = "model.safetensors"
 CARD_FILE = "model.json"
+NOT_WHOLE = (
+    "Its `forward` reads something that a checkpoint does not hold. Keep that in a parameter or a persistent "
+    "buffer that `__init__` makes."
+)
 
 
 class Card(BaseModel):
@@ -40,6 +44,8 @@ class Card(BaseModel):
     fold: int
     recipe: Recipe
     spec: Spec
+    whole: bool = True
+    """False if the model's outputs depend on something that its weights file lacks."""
 
 
 def save_weights(path: Path, model: Method) -> None:
@@ -78,6 +84,8 @@ def load(folder: Path, card: Card, device: torch.device, allow: Collection[str] 
             f"The model in {folder} needs the class '{card.kind}', and importing it would run its code.\n"
             f"If you trust it: --allow {card.kind}"
         )
+    if not card.whole:
+        raise AffectflowError(f"The model in {folder} cannot be loaded. {NOT_WHOLE}")
     return build(card.kind, card.options, card.spec, folder / WEIGHTS_FILE, device)
 
 

@@ -1,5 +1,6 @@
 """An entry under `methods`: a method's options, and the search for those that are left open."""
 
+import math
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
@@ -26,6 +27,8 @@ class Range(Options):
             raise ValueError("`low` must be less than `high`.")
         if self.log and (self.low <= 0 or self.step):
             raise ValueError("with `log`, `low` must be above 0 and there can be no `step`.")
+        if self.step and not math.isclose(steps := (self.high - self.low) / self.step, round(steps)):
+            raise ValueError("`step` must lead from `low` to `high` exactly.")
         return self
 
 
@@ -88,9 +91,25 @@ def first_values(space: Space) -> dict[str, Any]:
     return {name: values.low if isinstance(values, Range) else values[0] for name, values in space.items()}
 
 
-def sample_options(entries: Mapping[str, MethodEntry]) -> dict[str, Any]:
-    """The options of a lineage's last entry, with the first value of each that is searched."""
-    options: dict[str, Any] = {}
+def open_space(entries: Mapping[str, MethodEntry]) -> Space:
+    """The options of a lineage's last entry that a search decides, its own or an earlier one."""
+    space: Space = {}
     for entry in entries.values():
-        options |= entry.options | first_values(entry.search or {})
-    return options
+        space = {name: values for name, values in space.items() if name not in entry.options} | (
+            entry.search or {}
+        )
+    return space
+
+
+def given_options(entries: Mapping[str, MethodEntry]) -> dict[str, Any]:
+    return {name: value for entry in entries.values() for name, value in entry.options.items()}
+
+
+def sample_options(entries: Mapping[str, MethodEntry]) -> list[dict[str, Any]]:
+    """The last entry's options with each searched one's first value, and then with each listed value."""
+    space = open_space(entries)
+    first = given_options(entries) | first_values(space)
+    return [
+        first,
+        *(first | {n: v} for n, values in space.items() if isinstance(values, list) for v in values),
+    ]

@@ -1,10 +1,10 @@
 """Taking a fit up again at its last epoch, to the same end as if it had never stopped."""
 
 import pickle
-import random
 from collections.abc import Callable
 from contextlib import suppress
 from enum import Enum
+from inspect import isroutine
 from io import IOBase
 from logging import Logger
 from pathlib import Path, PurePath
@@ -18,6 +18,7 @@ from pydantic import BaseModel
 from torch import Tensor, nn
 
 from affectflow.files import atomic_path, writing
+from affectflow.training.fitting.randomness import get_states, set_states
 from affectflow.training.method import Teacher
 
 SHORTEST_GAP = 1.0  # seconds between savings
@@ -25,11 +26,19 @@ WEIGHTS_PER_SECOND = 6e6  # bytes of them, saved with Adam's state, that cost ab
 MODULE_PARTS = frozenset(vars(nn.Module()))
 LIBRARIES = ("torch.", "transformers.")
 # Building the model again gives these back, or else its `state_dict` does.
-REBUILT = (BaseModel, Teacher, nn.Parameter, PurePath, Enum, IOBase, Logger, torch.device, torch.dtype, range)
-
-
-class _Rebuilt(Exception):
-    pass
+REBUILT = (
+    BaseModel,
+    Teacher,
+    nn.Parameter,
+    PurePath,
+    Enum,
+    IOBase,
+    Logger,
+    torch.device,
+    torch.dtype,
+    range,
+    type,
+)
 
 
 class Snapshots:
@@ -66,18 +75,17 @@ def capture(model: nn.Module, generator: np.random.Generator, device: torch.devi
     for path, module in model.named_modules():
         unsaved = {name: module._buffers[name] for name in module._non_persistent_buffers_set}
         held = {} if type(module).__module__.startswith(LIBRARIES) else vars(module) | unsaved
-        for name in held.keys() - MODULE_PARTS:
-            try:
-                with suppress(_Rebuilt):
-                    attributes.setdefault(path, {})[name] = _packed(held[name])
-            except (TypeError, RecursionError):
-                return None
-    states = (random.getstate(), np.random.get_state(), generator.bit_generator.state)  # noqa: NPY002
+        changing = (
+            n for n in held.keys() - MODULE_PARTS if not (isroutine(held[n]) or isinstance(held[n], REBUILT))
+        )
+        try:
+            attributes[path] = {name: _packed(held[name]) for name in changing}
+        except (TypeError, RecursionError):
+            return None
     return {
         "attributes": attributes,
-        "random": _packed(states),
-        "torch": torch.get_rng_state(),
-        "cuda": torch.cuda.get_rng_state(device) if device.type == "cuda" else None,
+        "learning": [parameter.requires_grad for parameter in model.parameters()],
+        "random": _packed((get_states(device), generator.bit_generator.state)),
     }
 
 
@@ -85,12 +93,10 @@ def restore(state: Any, model: nn.Module, generator: np.random.Generator, device
     for path, attributes in state["attributes"].items():
         for name, value in attributes.items():
             setattr(model.get_submodule(path), name, _unpacked(value, device))
-    python, legacy, generator.bit_generator.state = _unpacked(state["random"], device)
-    random.setstate(python)
-    np.random.set_state(legacy)  # noqa: NPY002  A user's method may draw from it.
-    torch.set_rng_state(state["torch"])
-    if device.type == "cuda" and state["cuda"] is not None:
-        torch.cuda.set_rng_state(state["cuda"], device)
+    for parameter, learns in zip(model.parameters(), state["learning"], strict=True):
+        parameter.requires_grad_(learns)
+    states, generator.bit_generator.state = _unpacked(state["random"], device)
+    set_states(states, device)
 
 
 def _packed(value: Any) -> tuple[str, Any]:
@@ -104,7 +110,7 @@ def _packed(value: Any) -> tuple[str, Any]:
         return "array" if kind is np.ndarray else "scalar", torch.tensor(np.asarray(value))
     if kind in (list, tuple, set, dict):
         return kind.__name__, list(map(_packed, value.items() if kind is dict else value))
-    raise _Rebuilt if callable(value) or isinstance(value, REBUILT) else TypeError
+    raise TypeError(kind)
 
 
 def _unpacked(packed: tuple[str, Any], device: torch.device) -> Any:

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
+from affectflow.errors import AffectflowError
 from affectflow.options import Options, parse_options
 from affectflow.training.fitting.entry import MethodEntry, Range, Space, ValidateOn, first_values
 
@@ -99,7 +100,12 @@ def check_space(space: Space, model: type[Options], fixed: Mapping[str, Any], wh
             continue
         low, high, step = parsed(name, values.low), parsed(name, values.high), values.step
         if isinstance(low, int):
-            found[name] = IntDistribution(low, high, values.log, parsed(name, low + (step or 1)) - low)
+            try:
+                found[name] = IntDistribution(low, high, values.log, parsed(name, low + (step or 1)) - low)
+            except AffectflowError as error:
+                raise AffectflowError(
+                    f"{error}\nIts range has that value. Give a list, or another `step`."
+                ) from None
         else:
             found[name] = FloatDistribution(low, high, values.log, step)
     return found

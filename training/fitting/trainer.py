@@ -1,6 +1,5 @@
 """One method with its options on one store: what decides a fit, and making it."""
 
-import random
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from functools import cached_property
@@ -20,18 +19,22 @@ from affectflow.training.batch import Flags, Rows
 from affectflow.training.data.feed import Feed
 from affectflow.training.data.normalisers import fit_normalisers
 from affectflow.training.data.store_data import StoreData
-from affectflow.training.evaluation.passes import Diverged
+from affectflow.training.evaluation.passes import Diverged, run_subsets
 from affectflow.training.evaluation.protocols import Protocols
 from affectflow.training.fitting.epoch import Part
 from affectflow.training.fitting.loop import Hopeless, Loop, Point, Report
 from affectflow.training.fitting.options import TrainOptions
 from affectflow.training.fitting.precision import reduced_precision
+from affectflow.training.fitting.randomness import own_draws, seed_all
 from affectflow.training.fitting.resume import Snapshots
 from affectflow.training.fitting.search import Outcome, Referee
+from affectflow.training.masks import subsets
 from affectflow.training.method import Method
 from affectflow.training.methods.registry import METHODS
 from affectflow.training.spec import Spec, TextSource
 from affectflow.training.tasks.registry import task_of
+
+ROUNDING = 1e-5  # of outputs, which are about 1 in size
 
 
 class Trained(BaseModel):
@@ -45,6 +48,11 @@ class Trained(BaseModel):
     history: list[Point]
     generated: dict[Modality, tuple[list[int], list[list[float]]]]
     """As `Method.generated_labels` gives them."""
+    whole: bool
+    """Whether building the class and loading the weights gives this model again."""
+
+
+Made = tuple[Method, Trained]
 
 
 class Trainer:
@@ -103,7 +111,7 @@ class Trainer:
             )
             for rows, keep in ((train_rows, train_keep), self._usable("valid", seed, fold))
         )
-        seed_everything(seed, fold)
+        seed_all(int(np.random.SeedSequence([seed, fold]).generate_state(1)[0]), streams.device)
         return self.method(self.options, spec).to(streams.device), train, valid
 
     def fit(
@@ -114,7 +122,7 @@ class Trainer:
         snapshots: Snapshots,
         report: Report,
         referee: Referee | None = None,
-    ) -> tuple[tuple[Method, Trained] | None, Outcome | None]:
+    ) -> tuple[Made | None, Outcome | None]:
         """The model, and for a trial its outcome. A trial that is stopped or diverges gives no model."""
         model, train, valid = self.set_up(seed, fold)
         loop, outcome = Loop(model, train, valid, (seed, fold), snapshots, report, referee), None
@@ -134,9 +142,28 @@ class Trainer:
         }
         device = train.feed.source.device.type
         trained = Trained(
-            spec=model.spec, device=device, summary=summary, history=loop.history, generated=generated
+            spec=model.spec,
+            device=device,
+            summary=summary,
+            history=loop.history,
+            generated=generated,
+            whole=self._is_whole(model, valid.feed),
         )
         return (model, trained), outcome
+
+    def _is_whole(self, model: Method, feed: Feed) -> bool:
+        """A user's `forward` may read what no `state_dict` holds. Tests see to affectflow's own classes."""
+        if type(model).__module__.startswith("affectflow."):
+            return True
+        with own_draws(feed.source.device):
+            again = self.method(self.options, model.spec).to(feed.source.device)
+        keeps = subsets(len(model.spec.modalities))
+        expected = run_subsets(model, feed, keeps)
+        try:
+            again.load_state_dict(model.state_dict())
+            return np.allclose(run_subsets(again, feed, keeps), expected, rtol=0, atol=ROUNDING)
+        except Exception:  # Such as for a module or an attribute that only training adds.
+            return False
 
     def _usable(self, split: Split, seed: int, fold: int) -> tuple[Rows, Flags]:
         """The rows that have any modality, and what `train_under` leaves them."""
@@ -149,14 +176,6 @@ class Trainer:
         if not usable.any():
             raise AffectflowError(f"No {split} row of fold {fold} has any modality. See problems.parquet.")
         return rows[usable], keep[usable]
-
-
-def seed_everything(seed: int, fold: int) -> None:
-    """A worker makes one fit after another, and a user's method may draw from any of these."""
-    number = int(np.random.SeedSequence([seed, fold]).generate_state(1)[0])
-    torch.manual_seed(number)
-    random.seed(number)
-    np.random.seed(number)  # noqa: NPY002
 
 
 @contextmanager

@@ -1,6 +1,6 @@
 """One table and one plot across the variants of an ablation."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -88,11 +88,25 @@ def variant_title(variant: Mapping[str, str]) -> str:
     return " ".join(f"{key}={value}" for key, value in variant.items())
 
 
+def _idle_variants(variants: Sequence[Variant]) -> Iterator[str]:
+    """Equal rows of a table would be read as a finding."""
+    first: dict[tuple[bytes, ...], Mapping[str, str]] = {}
+    for variant, results in variants:
+        other = first.setdefault(
+            tuple((each.folder / METRICS_FILE).read_bytes() for each in results), variant
+        )
+        if other is not variant:
+            yield (
+                f"{variant_title(variant)} gave exactly the metrics of {variant_title(other)}. "
+                "What differs between them may not be in use."
+            )
+
+
 class Comparison:
     """Of each result it reads only `COMPARED_FILES`."""
 
     def __init__(self, variants: Sequence[Variant]) -> None:
-        self._count = len(variants)
+        self._count, self._idle = len(variants), list(_idle_variants(variants))
         self._rows = _rows(variants)
         self._keys = list(dict.fromkeys(key for row in self._rows for key in row.variant))
         columns = (_Column(metric, view) for view in VIEWS for metric in METRICS)
@@ -136,7 +150,7 @@ class Comparison:
         return [
             caution if len(found) == self._count else f"{caution} (With {'; '.join(found)}.)"
             for caution, found in titles.items()
-        ]
+        ] + self._idle
 
     def _names(self, row: _Compared) -> list[Cell]:
         values = (str(row.variant.get(key, "")) for key in self._keys)

@@ -3,7 +3,7 @@
 import shutil
 import subprocess
 import sys
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -22,10 +22,9 @@ from affectflow.pipeline.workspace.git import git, with_identity
 from affectflow.pipeline.workspace.outdated import set_aside
 from affectflow.pipeline.workspace.params import Params, with_changes
 from affectflow.pipeline.workspace.paths import ABLATED, SCRATCH_PREFIX, Workspace
-from affectflow.training.evaluation.results import METRICS_FILE
 from affectflow.training.evaluation.summary import CAUTION
 from affectflow.training.report import Result
-from affectflow.training.report.comparison import COMPARED_FILES, Comparison, Variant, variant_title
+from affectflow.training.report.comparison import COMPARED_FILES, Comparison, variant_title
 
 MAX_COMBINATIONS = 256
 # Given a token, DVC would post params and metrics to Studio. It may also be set to push each experiment.
@@ -68,25 +67,11 @@ def ablate(workspace: Workspace, axes: Sequence[str]) -> None:
             header, *rows = comparison.lines()
             show_table(header, rows)
             say(comparison.legend)
-            for caution in [*comparison.cautions(), *_idle_variants(variants)]:
+            for caution in comparison.cautions():
                 say(f"{CAUTION} {caution}")
             say(f"Comparison: {comparison.write(workspace.folder / 'ablation')}")
     if failed:
         raise AffectflowError(f"These experiments failed, as said above: {'; '.join(failed)}")
-
-
-def _idle_variants(variants: Sequence[Variant]) -> Iterator[str]:
-    """Equal rows of a table would be read as a finding."""
-    first: dict[tuple[bytes, ...], Mapping[str, str]] = {}
-    for variant, results in variants:
-        other = first.setdefault(
-            tuple((each.folder / METRICS_FILE).read_bytes() for each in results), variant
-        )
-        if other is not variant:
-            yield (
-                f"{variant_title(variant)} gave exactly the metrics of {variant_title(other)}. "
-                "What differs between them may not be in use."
-            )
 
 
 def _combinations(axes: Sequence[str]) -> list[dict[str, str]]:
@@ -116,13 +101,20 @@ def _split_values(text: str) -> list[str]:
 
 
 def _refuse_idle_keys(keys: Iterable[str], variants: Sequence[Params]) -> None:
-    """Options of an extractor that never runs would give equal metrics, as if they did not matter."""
+    """Options that are never used would give equal metrics, as if they did not matter."""
     used = {name for params in variants for name in params.used.values()}
     for key in keys:
         match key.split("."):
             case ["extractors", name, *_] if name not in used:
                 raise AffectflowError(
                     f"{key} would change nothing, since no stream is '{name}'. Name it under `streams` too."
+                )
+            case ["methods", name, option] if all(
+                option in (each.methods[name].search or ()) for each in variants
+            ):
+                raise AffectflowError(
+                    f"{key} would change nothing, since that entry searches it. Vary it in an entry with "
+                    f"`options_from: {name}`."
                 )
 
 

@@ -22,7 +22,8 @@ from affectflow.training.data.store_data import StoreData
 from affectflow.training.evaluation.testing import run_tests
 from affectflow.training.fitting import checkpoint
 from affectflow.training.fitting.resume import Snapshots
-from affectflow.training.fitting.trainer import Trainer, repeatable, seed_everything
+from affectflow.training.fitting.search import Outcome, Referee
+from affectflow.training.fitting.trainer import Made, Trainer, repeatable
 from affectflow.training.methods.registry import METHODS
 
 STATUS_SECONDS = 0.5
@@ -60,19 +61,10 @@ class Fitter:
         return unit.fit.key
 
     def _train(self, unit: ToTrain, cached: CachedFit) -> None:
-        fit, referee, work = unit.fit, unit.referee, self._work
+        referee = unit.referee
         if cached.outcome(referee) if referee else cached.weights_digest():
             return
-        trainer = Trainer(self._data, work.kind, fit.options, work.train)
-        trainer.prepared = fit.prepared
-        if self._watch.active:
-            self._watch.expect(
-                [*named_paths(fit.options, work.places.home), *self._method.files(trainer.options)]
-            )
-        snapshots = Snapshots(cached.snapshot(referee), partial(self._vouch, cached))
-        made, outcome = trainer.fit(
-            fit.seed, fit.fold, work.bfloat16, snapshots, self._reporter(cached), referee
-        )
+        made, outcome = self._fit(cached, referee)
         self._vouch(cached)
         if made and not cached.weights_digest():
             cached.finish(*made)
@@ -80,13 +72,25 @@ class Fitter:
             cached.note_outcome(referee, outcome)
         cached.snapshot(referee).unlink(missing_ok=True)
 
+    def _fit(self, cached: CachedFit, referee: Referee | None) -> tuple[Made | None, Outcome | None]:
+        fit, work = cached.fit, self._work
+        trainer = Trainer(self._data, work.kind, fit.options, work.train)
+        trainer.prepared = fit.prepared
+        if self._watch.active:
+            self._watch.expect(
+                [*named_paths(fit.options, work.places.home), *self._method.files(trainer.options)]
+            )
+        snapshots = Snapshots(cached.snapshot(referee), partial(self._vouch, cached))
+        return trainer.fit(fit.seed, fit.fold, work.bfloat16, snapshots, self._reporter(cached), referee)
+
     def _test(self, unit: ToTest, cached: CachedFit) -> None:
-        fit = unit.fit
-        model = checkpoint.build(
-            self._work.kind, fit.options, cached.trained().spec, cached.weights, self._device
-        )
+        fit, trained = unit.fit, cached.trained()
+        if not trained.whole and (made := self._fit(cached, None)[0]):
+            model = made[0]  # Only training gives this model.
+            cached.snapshot(None).unlink(missing_ok=True)
+        else:
+            model = checkpoint.build(self._work.kind, fit.options, trained.spec, cached.weights, self._device)
         for split, files in unit.wanted.items():
-            seed_everything(fit.seed, fit.fold)
             rows = self._data.store.rows(split, fit.fold)
             found = run_tests(model, self._data, rows, fit.seed, list(files))
             self._vouch(cached)

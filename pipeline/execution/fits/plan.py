@@ -16,10 +16,11 @@ from affectflow.records import Split
 from affectflow.training.data.store_data import StoreData
 from affectflow.training.evaluation import testing
 from affectflow.training.evaluation.conditions import Condition
-from affectflow.training.fitting.entry import MethodEntry, first_values
+from affectflow.training.fitting.entry import MethodEntry, first_values, given_options, lineage, open_space
 from affectflow.training.fitting.options import TrainOptions
 from affectflow.training.fitting.search import Referee, Search
 from affectflow.training.fitting.trainer import Trainer
+from affectflow.training.methods.registry import METHODS
 
 SCORED: tuple[Split, ...] = ("valid", "test")
 
@@ -126,11 +127,7 @@ class Plan:
         return []
 
     def _search(self, name: str, entry: MethodEntry, fixed: Mapping[str, Any], fold: int) -> Steps[Search]:
-        space = entry.search or {}
-        first = self.trainer({**fixed, **first_values({k: v for k, v in space.items() if k != "criterion"})})
-        drops = first.options.modality_dropout or "modality_dropout" in space
-        on = entry.search_on or ("all" if drops else first.method.search_on)
-        search = Search(entry, first.method.Options, fixed, Referee(first.options.criterion, on))
+        search = Search(entry, METHODS.load(entry.kind).Options, fixed, self._referee(name))
         for numbers, referee in search.rounds():
             trials = [
                 self._fit(
@@ -152,6 +149,16 @@ class Plan:
                 f"Every trial of '{name}' diverged in fold {fold}. Lower the learning rate, or its range."
             )
         return search
+
+    def _referee(self, name: str) -> Referee:
+        """The same in every fold, so nothing that a fold has chosen decides it."""
+        entries = lineage(self.entries, name)
+        space = {option: values for option, values in open_space(entries).items() if option != "criterion"}
+        first = self.trainer(given_options(entries) | first_values(space))
+        drops = first.options.modality_dropout or "modality_dropout" in space
+        return Referee(
+            first.options.criterion, entries[name].search_on or ("all" if drops else first.method.search_on)
+        )
 
     def _fit(self, name: str, options: Mapping[str, Any], seed: int, fold: int) -> CachedFit:
         trainer = self.trainer(options)

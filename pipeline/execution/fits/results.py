@@ -36,6 +36,7 @@ def write_fits(plan: Plan, models: Path, results: Path) -> None:
             fold=fit.fold,
             recipe=plan.data.store.info,
             spec=trained.spec,
+            whole=trained.whole,
         )
         checkpoint.save(models / f"seed{fit.seed}-fold{fit.fold}", card, cached.weights)
     about = _about(plan, fits)

@@ -9,6 +9,7 @@ from affectflow.pipeline.execution.fits.plan import Chain, Plan, advance
 from affectflow.pipeline.execution.fits.units import Fitting, ToTest, ToTrain, Unit
 from affectflow.pipeline.execution.work import Runner, UnitFailed
 from affectflow.progress import Bars
+from affectflow.training.fitting.checkpoint import NOT_WHOLE
 
 REFRESH_SECONDS = 0.5
 
@@ -71,7 +72,10 @@ class Schedule:
     def _summary(self, unit: ToTrain) -> list[str]:
         cached = self._plan.met[unit.fit.key]
         if not (outcome := unit.referee and cached.outcome(unit.referee)):
-            return cached.trained().summary
+            trained = cached.trained()
+            return trained.summary + [
+                f"is trained again to be tested, and `predict` refuses it. {NOT_WHOLE}"
+            ] * (not trained.whole)
         if outcome.score is None:
             return [f"{outcome.state} after {len(outcome.curve)} epochs"]
         return [f"has validation {outcome.metric} {outcome.score:.4f}"]

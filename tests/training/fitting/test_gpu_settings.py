@@ -1,5 +1,6 @@
 """What torch is told for a GPU. None is needed: the settings exist in every build."""
 
+from contextlib import nullcontext
 from types import SimpleNamespace
 
 import numpy as np
@@ -41,6 +42,7 @@ def test_validation_testing_and_prediction_on_a_gpu_have_no_tf32(score_store, mo
     batch = feed.batch(np.arange(len(feed)), np.ones(3, bool))
     monkeypatch.setattr(feed, "batch", lambda *_: batch)
     monkeypatch.setattr(feed.source, "device", CUDA)
+    monkeypatch.setattr("affectflow.training.evaluation.passes.own_draws", nullcontext)
     untrained.model.register_forward_pre_hook(lambda *_: seen.append(uses_tf32()))
     run_subsets(untrained.model, feed, untrained.keep("avt"))
     assert seen == [False]

@@ -79,9 +79,10 @@ def test_a_damaged_state_starts_the_fit_again(score_store, tmp_path, epochs):
     assert epochs == [("train", 1), ("train", 1), ("train", 2)]
 
 
-def test_a_method_with_state_that_cannot_be_saved_starts_again(score_store, tmp_path, epochs):
+@pytest.mark.parametrize("state", ["random.Random(0)", "type('Annealer', (), {'__call__': id})()", "[0, id]"])
+def test_a_method_with_state_that_cannot_be_saved_starts_again(score_store, tmp_path, epochs, state):
     source = METHOD.replace(
-        "self.steps, self.recent = 0, []", "self.steps, self.recent, self.own = 0, [], random.Random(0)"
+        "self.steps, self.recent = 0, []", f"self.steps, self.recent, self.own = 0, [], {state}"
     )
     (tmp_path / "moody.py").write_text(source)
     train, epochs.fragile = Watched(tmp_path, score_store), True

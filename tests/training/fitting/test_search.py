@@ -16,6 +16,7 @@ from affectflow.pipeline.workspace.methods import check_method
 from affectflow.pipeline.workspace.params import Params
 from affectflow.store.parquet import ParquetFile
 from affectflow.store.tables import read_table
+from affectflow.training.evaluation.conditions import FIXED_ORDER
 from affectflow.training.fitting.entry import MethodEntry
 from affectflow.training.fitting.search import Outcome, Referee, Search
 from affectflow.training.methods.lmf import LMF
@@ -95,7 +96,7 @@ def test_all_trials_are_judged_alike_though_their_own_validation_differs(tmp_pat
     train({"search": {"modality_dropout": [0.0, 0.5]}})
     for _, trial in trials(train).iterrows():
         train({"modality_dropout": trial.modality_dropout})
-        assert [trial.score] == pytest.approx(validation_mae(train, ["avt", "av", "at", "vt", "a", "v", "t"]))
+        assert [trial.score] == pytest.approx(validation_mae(train, FIXED_ORDER))
         assert train.trained == []
 
 
@@ -131,6 +132,23 @@ def test_another_entry_reuses_each_fold_s_choice_and_may_replace_a_part(tmp_path
         options = card(train, f"seed0-fold{fold}")["options"]
         assert (options["learning_rate"], options["rank"], options["epochs"]) == (rate, 1, 6)
     assert trials(train).empty
+
+
+def test_an_earlier_choice_does_not_decide_how_a_fold_s_trials_are_judged(tmp_path):
+    train = Watched(tmp_path, two_folds(tmp_path / "store"))
+    first = {"kind": "lmf", "epochs": 2, "search": {"modality_dropout": [0.0]}}
+    train(
+        entries={"first": first, "mine": {"kind": "lmf", "options_from": "first", "search": {"rank": [1, 2]}}}
+    )
+    assert trials(train).query("chosen").score.tolist() == pytest.approx(validation_mae(train, FIXED_ORDER))
+
+
+def test_workers_are_planned_for_fine_tuning_if_any_trial_does_it(score_store, tmp_path):
+    def stop(work, *_):
+        raise KeyboardInterrupt(work.needs.threads)
+
+    with pytest.raises(KeyboardInterrupt, match="4"):
+        Watched(tmp_path, score_store)({"kind": "misa", "search": {"fine_tune": [False, True]}}, runner=stop)
 
 
 def asked(space, count, seed=0):
@@ -178,6 +196,9 @@ def test_whole_bounds_of_a_real_option_give_real_values_and_the_seed_decides_the
         ({"search": {"dropout": {"low": 0, "high": 0.1, "log": True}}}, "must be above 0"),
         ({"search": {"dropout": {"min": 0, "max": 0.1}}}, "low: this key is required"),
         ({"search": {"patience": [2], "rank": [2]}, "trials": 5000}, "less than or equal to 1000"),
+        ({"search": {"dropout": {"low": 0, "high": 0.5, "step": 0.2}}}, "`step` must lead"),
+        ({"kind": "mult", "search": {"width": {"low": 8, "high": 64}}}, "Give a list, or another `step`"),
+        ({"kind": "tate", "search": {"missing_rate": [0.0, 0.4]}}, "train_under decides `missing_rate`"),
         ({"trials": 5}, "`trials` needs a `search`"),
         ({"options_from": "ohter"}, "Did you mean 'other'"),
         ({"options_from": "mine"}, "leads back"),
@@ -190,7 +211,7 @@ def test_a_search_that_cannot_work_is_refused_before_any_work(entry, message):
         "streams": {"text": "a", "audio": "a", "vision": "a"},
         "extractors": {"a": {}},
         "timing": {},
-        "train": {},
+        "train": {"train_under": "P3@0.2"},
         "methods": {"mine": {"kind": "lmf", **entry}, "other": {"kind": "tfn"}},
     }
     with pytest.raises(AffectflowError, match=message):

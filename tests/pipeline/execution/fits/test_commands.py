@@ -68,6 +68,9 @@ def test_prune_keeps_what_the_params_need_and_of_other_trials_only_the_outcome(w
     assert fits(workspace) == 1
     assert not list(workspace.glob(".affectflow/streams/*"))
     set_params(workspace, {"methods.lmf.trials": 3})
+    assert "has yet to choose" in affectflow(workspace, "prune")
+    assert "that entry searches it" in affectflow(workspace, "ablate", "methods.lmf.rank=1,2", status=1)
+    assert fits(workspace) == 1
     output = affectflow(workspace, "run", "train")
     assert fits_trained(output) == {"lmf": 1}
     assert "train@table-same" in stages_run(output)
