@@ -16,17 +16,17 @@ GPU_FAULT = re.compile(
 
 
 @dataclass(frozen=True)
-class Outcome:
+class ClipOutcome:
     frames: Frames
     lasting: bool = True
     """Whether the same input would give this again. A crash or a lack of memory might not."""
 
     @classmethod
-    def failure(cls, modality: str, reason: str) -> "Outcome":
+    def failure(cls, modality: str, reason: str) -> "ClipOutcome":
         return cls(Frames.empty((), Problem(modality, "failed", reason)), lasting=False)
 
 
-def attempt(extractor: Extractor, clips: Sequence[Clip]) -> list[Outcome]:
+def attempt(extractor: Extractor, clips: Sequence[Clip]) -> list[ClipOutcome]:
     """Extract a chunk. A fault that is not a clip's own, such as a lost mount, is raised."""
     if len(clips) > 1 and type(extractor).extract_batch is not Extractor.extract_batch:
         try:
@@ -37,37 +37,39 @@ def attempt(extractor: Extractor, clips: Sequence[Clip]) -> list[Outcome]:
     return [_alone(extractor, clip) for clip in clips]
 
 
-def _alone(extractor: Extractor, clip: Clip) -> Outcome:
+def _alone(extractor: Extractor, clip: Clip) -> ClipOutcome:
     try:
         return _checked(extractor, clip, extractor.extract(clip))
     except PassingError as error:
-        return Outcome.failure(extractor.modality, str(error))
+        return ClipOutcome.failure(extractor.modality, str(error))
     except ClipError as error:
         kind: ProblemKind = (
             "failed" if isinstance(error, MediaError) and str(error) != MEDIA_ABSENT else "absent"
         )
-        return Outcome(Frames.empty((), extractor.problem(kind, str(error))))
+        return ClipOutcome(Frames.empty((), extractor.problem(kind, str(error))))
     except (OSError, AffectflowError):
         raise
     except MemoryError:
-        return Outcome.failure(extractor.modality, "the extractor ran out of memory")
+        return ClipOutcome.failure(extractor.modality, "the extractor ran out of memory")
     except Exception as error:
         if isinstance(error, RuntimeError) and GPU_FAULT.search(str(error)):
             raise AffectflowError(
                 f"The GPU failed: {str(error).splitlines()[0]}\nThe finished clips are kept. Free the GPU, "
                 "lower AFFECTFLOW_WORKERS, or name another device in AFFECTFLOW_DEVICE, and run again."
             ) from None
-        return Outcome.failure(extractor.modality, f"the extractor raised {type(error).__name__}: {error}")
+        return ClipOutcome.failure(
+            extractor.modality, f"the extractor raised {type(error).__name__}: {error}"
+        )
     finally:
         gc.collect(1)  # PyAV's objects form cycles that hold megabytes, but are too few to set this off.
 
 
-def _checked(extractor: Extractor, clip: Clip, frames: Frames) -> Outcome:
+def _checked(extractor: Extractor, clip: Clip, frames: Frames) -> ClipOutcome:
     if not isinstance(frames, Frames):
         raise TypeError("`extract` must return `self.frames(...)`")
     if extractor.modality == "text" and clip.words and len(frames.values) != len(clip.words):
         raise ValueError(f"{len(frames.values)} frames for {len(clip.words)} words")
-    return Outcome(frames)
+    return ClipOutcome(frames)
 
 
 def is_missing(problem: Problem) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from affectflow.features.attempt import Outcome
+from affectflow.features.attempt import ClipOutcome
 from affectflow.features.extractor import Extractor
 from affectflow.pipeline.execution.job import Job
 from affectflow.pipeline.execution.pool import Lost, Worker
@@ -55,7 +55,7 @@ class Extracting(Work):
             return worker.ask(unit, positive_setting("AFFECTFLOW_TIME_LIMIT", TIME_LIMIT_SECONDS))
         except Lost as cause:
             if len(unit) == 1 and not worker.closed:
-                failure = Outcome.failure(self.modality, f"the extractor {cause}")
+                failure = ClipOutcome.failure(self.modality, f"the extractor {cause}")
                 return Done(failures=dict.fromkeys(unit, failure.frames))
         done = Done()
         for key, clip in unit.items():

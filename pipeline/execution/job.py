@@ -55,7 +55,7 @@ class Job:
         if _own_source(self.kind).get("source") != self.backend.get("source"):
             raise changed_meanwhile(f"The code of the extractor '{self.name}'")
 
-    def stream_info(self, columns: tuple[Column, ...]) -> StreamRecipe:
+    def stream_recipe(self, columns: tuple[Column, ...]) -> StreamRecipe:
         backend = self.backend | self.extractor.remarks(self.parsed_options)
         return StreamRecipe(
             extractor=self.name, kind=self.kind, options=self.options, backend=backend, columns=columns

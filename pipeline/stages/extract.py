@@ -40,4 +40,4 @@ def build_features(
     if job.extractor.modality == "text":
         frames = map(at_word_times, frames, (timing for _, timing in read_frames(store.timing)))
     ids = [row.id for row in rows]
-    write_frames(store.features(job.name), job.stream_info(columns), zip(ids, frames, strict=True))
+    write_frames(store.features(job.name), job.stream_recipe(columns), zip(ids, frames, strict=True))

@@ -86,7 +86,8 @@ def _noting_own_files(workspace: Workspace, name: str) -> Iterator[None]:
         yield
         return
     watch = Watch(kind, workspace.places)
-    watch.expect(named_paths(options, workspace.home))
+    if name.startswith("corpora/"):  # Only a method's workers can hear which of these files it writes.
+        watch.expect(named_paths(options, workspace.home))
     try:
         yield
     finally:

@@ -197,6 +197,7 @@ def run_here(work, units, finished):
         except UnitFailed as failure:
             answer = failure
         waiting += finished(answer) or ()
+    worker.ask.__self__._watch.active = False  # A worker's would end with its process.
 
 
 def train_entries(folder, store, entries, runner=run_here, **train):

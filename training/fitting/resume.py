@@ -23,7 +23,7 @@ from affectflow.training.method import Teacher
 
 SHORTEST_GAP = 1.0  # seconds between savings
 WEIGHTS_PER_SECOND = 6e6  # bytes of them, saved with Adam's state, that cost about 5% of a second's training
-MODULE_PARTS = frozenset(vars(nn.Module()))
+MODULE_PARTS = {*vars(nn.Module()), "__orig_class__"}  # Python sets the last on a generic class.
 LIBRARIES = ("torch.", "transformers.")
 # Building the model again gives these back, or else its `state_dict` does.
 REBUILT = (

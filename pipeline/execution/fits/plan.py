@@ -25,9 +25,9 @@ from affectflow.training.methods.registry import METHODS
 SCORED: tuple[Split, ...] = ("valid", "test")
 
 T = TypeVar("T")
-Steps = Generator[list[Unit], None, T]
+Waiting = Generator[list[Unit], None, T]
 """Yields units that can run at once, and goes on when they are all in the cache."""
-Chain = Steps[list["Chain"]]
+Chain = Waiting[list["Chain"]]
 """Ends by giving the chains that follow it."""
 
 
@@ -126,7 +126,7 @@ class Plan:
             yield [ToTest(fit, wanted)]
         return []
 
-    def _search(self, name: str, entry: MethodEntry, fixed: Mapping[str, Any], fold: int) -> Steps[Search]:
+    def _search(self, name: str, entry: MethodEntry, fixed: Mapping[str, Any], fold: int) -> Waiting[Search]:
         search = Search(entry, METHODS.load(entry.kind).Options, fixed, self._referee(name))
         for numbers, referee in search.rounds():
             trials = [

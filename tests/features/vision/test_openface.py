@@ -70,7 +70,7 @@ def test_a_model_keeps_the_calibration_that_its_features_were_made_with(tmp_path
 
     now = Job.create("openface", "openface", {"binary": str(stand_in(tmp_path))})
     assert now.digest != Job.create("openface", "openface", now.options | {"au_static": False}).digest
-    new = recipe(now.stream_info(()))
+    new = recipe(now.stream_recipe(()))
     card = new.model_dump(mode="json")
     del card["streams"]["vision"]["options"]["au_static"]
     old = Recipe.model_validate(card)

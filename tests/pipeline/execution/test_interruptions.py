@@ -129,7 +129,7 @@ def test_an_experiment_in_a_temporary_copy_uses_the_workspace_s_own_code_and_cac
     affectflow(workspace, "run", "align")
     identity = {key: value for key, value in with_identity(workspace).items() if key.startswith("GIT_")}
     output = command(
-        workspace, "dvc", "exp", "run", "--temp", "-S", "corpora.table.split=grouped", "align", **identity
+        workspace, "dvc", "exp", "run", "--temp", "-S", "++corpora.table.split=grouped", "align", **identity
     )
     assert "align@table" in stages_run(output)
     assert len(visits(workspace)) == 12

@@ -133,6 +133,6 @@ def test_ctc_as_the_first_aligner_shares_no_rows_with_ctc_as_the_second():
 
 def test_the_recipe_has_the_version_the_remarks_and_every_option():
     job = Job.create("voice", "covarep", {})
-    recipe = job.stream_info(())
+    recipe = job.stream_recipe(())
     assert recipe.options == {"quirks": False}
     assert recipe.backend.keys() == {"version", "av", "Rd", "MCEP"}

@@ -37,11 +37,12 @@ def epochs(monkeypatch, tmp_path):
 
 
 def until_done(train, options):
-    while True:
+    for _ in range(100):
         try:
             return train(options)
         except KeyboardInterrupt:
             continue
+    pytest.fail("It starts again each time.")
 
 
 CASES = {kind: {"kind": kind, **small(kind, epochs=3)} for kind in SMALL} | {

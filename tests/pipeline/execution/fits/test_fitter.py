@@ -4,18 +4,21 @@ import sys
 
 import pandas as pd
 import pytest
-import torch
-from torch import nn
 
 from affectflow.errors import AffectflowError
 from affectflow.pipeline.workspace.methods import method_fingerprint
 from affectflow.pipeline.workspace.paths import Workspace
 from affectflow.store.tables import read_table
-from affectflow.training.method import Method
 from affectflow.training.predict import predict
 from tests.builders.fits import Watched
 from tests.builders.workspace import set_params
 from tests.conftest import REPOSITORY
+
+UNUSUAL = """
+import torch
+from torch import nn
+
+from affectflow.training.method import Method
 
 
 class Plain(Method):
@@ -56,14 +59,23 @@ class Grown(Plain):
 class Sampling(Plain):
     def forward(self, batch):
         return super().forward(batch) + torch.randn(len(batch.present), 1) / 3
+"""
+
+
+@pytest.fixture(autouse=True)
+def unusual(tmp_path, monkeypatch):
+    (tmp_path / "unusual.py").write_text(UNUSUAL)
+    monkeypatch.syspath_prepend(tmp_path)
+    yield
+    sys.modules.pop("unusual", None)
 
 
 def entry(method, **options):
-    return {"kind": f"{__name__}:{method.__name__}", "epochs": 3, "learning_rate": 0.05, **options}
+    return {"kind": f"unusual:{method}", "epochs": 3, "learning_rate": 0.05, **options}
 
 
 @pytest.mark.parametrize(
-    ("method", "loads"), [(Plain, True), (RandomBuffer, False), (Switched, False), (Grown, False)]
+    ("method", "loads"), [("Plain", True), ("RandomBuffer", False), ("Switched", False), ("Grown", False)]
 )
 def test_the_reported_validation_error_is_that_of_the_epoch_that_was_kept(
     score_store, tmp_path, method, loads
@@ -81,10 +93,10 @@ def test_the_reported_validation_error_is_that_of_the_epoch_that_was_kept(
 
 def test_a_method_that_draws_in_evaluation_gives_the_same_whatever_was_cached(score_store, tmp_path):
     later, protocols = Watched(tmp_path / "later", score_store), {"protocols": ["P4"], "rates": [0.5]}
-    later(entry(Sampling, search={"learning_rate": [0.05]}, search_on="all"))
-    found = later(entry(Sampling), **protocols)
+    later(entry("Sampling", search={"learning_rate": [0.05]}, search_on="all"))
+    found = later(entry("Sampling"), **protocols)
     assert later.trained == []
-    at_once = Watched(tmp_path / "at once", score_store)(entry(Sampling), **protocols)
+    at_once = Watched(tmp_path / "at once", score_store)(entry("Sampling"), **protocols)
     pd.testing.assert_frame_equal(found, at_once, check_exact=True)
 
 
@@ -95,7 +107,6 @@ def test_a_default_that_comes_from_the_environment_reruns_the_stage(tmp_path, mo
         "import os\nfrom affectflow.training.methods.lmf import LMF\n\nclass Wide(LMF):\n"
         "    class Options(LMF.Options):\n        rank: int = int(os.environ['RANK'])\n"
     )
-    monkeypatch.syspath_prepend(tmp_path)
     found = []
     for rank in "232":
         monkeypatch.setenv("RANK", rank)
