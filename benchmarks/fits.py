@@ -7,7 +7,6 @@ import pickle
 import shutil
 import sys
 import time
-from contextlib import ExitStack
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
@@ -37,21 +36,29 @@ def mosi_workspace(data: Path, folder: Path, *methods: str) -> Path:
     return workspace
 
 
-def timed(built: Path, route: str) -> tuple[float, dict[str, str]]:
+def timed(built: Path, **variables: str) -> tuple[float, dict[str, str]]:
     """The whole command from an empty fit cache, and the hashes of its results."""
-    with TemporaryDirectory() as scratch, ExitStack() as stack:
-        workspace, variables = shutil.copytree(built, Path(scratch, "ws")), {"AFFECTFLOW_WORKERS": route}
-        if route == "dask":
-            variables = {"AFFECTFLOW_DASK_SCHEDULER": stack.enter_context(dask_cluster(workspace, 2))[0]}
-        began = time.perf_counter()
+    with TemporaryDirectory() as scratch:
+        workspace, began = shutil.copytree(built, Path(scratch, "ws")), time.perf_counter()
         affectflow(workspace, "run", "train", **variables)
         return time.perf_counter() - began, digests(workspace, "results/**/*")
+
+
+def one_round(built: Path) -> dict[str, tuple[float, dict[str, str]]]:
+    found = {count: timed(built, AFFECTFLOW_WORKERS=count) for count in "12"}
+    with TemporaryDirectory() as scratch:
+        (folder := Path(scratch, "cluster")).mkdir()
+        with dask_cluster(folder, 2) as (address, _):
+            # In its first stage, a cluster's workers import Prefect and are asked for their hardware.
+            for route in ("of a new cluster", "of that cluster again"):
+                found[route] = timed(built, AFFECTFLOW_DASK_SCHEDULER=address)
+    return found
 
 
 def main(data: Path, rounds: int) -> None:
     with TemporaryDirectory() as scratch:
         built = mosi_workspace(data, Path(scratch), "lmf")
-        runs = [{route: timed(built, route) for route in ("1", "2", "dask")} for _ in range(rounds)]
+        runs = [one_round(built) for _ in range(rounds)]
     for route in runs[0]:
         walls, ratios = [run[route][0] for run in runs], [run["1"][0] / run[route][0] for run in runs]
         same = all(run[route][1] == runs[0]["1"][1] for run in runs)
