@@ -9,7 +9,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from affectflow.training.batch import Flags, Rows
-from affectflow.training.evaluation.rates import damaged_count
 
 Draws = NDArray[np.float64]
 Keys = NDArray[np.uint64]
@@ -51,6 +50,11 @@ def choose_subsets(available: Flags, draws: Draws, losing: Sequence[int]) -> Fla
     allowed = (options <= available[:, None]).all(2) & np.isin(lost, losing)
     choice = (allowed.cumsum(1) > (draws * allowed.sum(1))[:, None]).argmax(1)
     return np.where(allowed.any(1, keepdims=True), options[choice], available)
+
+
+def damaged_count(available: Flags, rate: float) -> int:
+    """P2: how many rows lose something. A row with one modality cannot."""
+    return min(round(rate * len(available)), int((available.sum(1) > 1).sum()))
 
 
 def damage_rows(available: Flags, rate: float, draws: Draws, variant: Literal["single", "multiple"]) -> Flags:

@@ -26,7 +26,8 @@ SUSPECTS_SHOWN = 50
 def check_workspace(workspace: Workspace) -> None:
     """Goes on past a fault, so that one call shows them all."""
     params = workspace.params
-    checks: list[Callable[[], None]] = [partial(_corpus, workspace, name) for name in params.corpora]
+    checks: list[Callable[[], object]] = [partial(_corpus, workspace, name) for name in params.corpora]
+    checks += [partial(check_method, params, name) for name in params.methods]
     checks.append(partial(validate_extractors, workspace))
     checks += [partial(_backend, workspace, modality, name) for modality, name in params.used.items()]
     faults = []
@@ -49,8 +50,6 @@ def _corpus(workspace: Workspace, name: str) -> None:
     refuse_long_texts(corpus.utterances)
     MissingRows.of(workspace.params, name, corpus.utterances, corpus.folds)
     refuse_unlearnable(workspace.params, corpus)
-    for method in workspace.params.methods:
-        check_method(workspace.params, method, corpus.info.target)
     _speech_models(workspace.params, name, corpus.utterances)
 
 

@@ -27,7 +27,7 @@ from affectflow.training.evaluation.results import Predictions
 from affectflow.training.evaluation.summary import CAUTION, write_metrics
 from affectflow.training.fitting.entry import MethodEntry, lineage, sample_options
 from affectflow.training.fitting.options import TrainOptions
-from affectflow.training.fitting.trainable import check_trainable
+from affectflow.training.fitting.pairing import check_trainable
 
 MEMORY_GB, FINE_TUNING_MEMORY_GB = 1.5, 4.0  # of a worker
 

@@ -14,7 +14,6 @@ from affectflow.pipeline.workspace.params import Params
 from affectflow.pipeline.workspace.paths import Workspace
 from affectflow.pipeline.workspace.sources import is_own, library_versions
 from affectflow.pipeline.workspace.stage_versions import stage_version
-from affectflow.records import Target
 from affectflow.training.fitting.entry import lineage, open_space, sample_options
 from affectflow.training.methods.registry import METHODS
 
@@ -52,7 +51,7 @@ def method_fingerprint(workspace: Workspace, name: str) -> dict[str, Any]:
     }
 
 
-def check_method(params: Params, name: str, target: Target | None = None) -> dict[str, Any]:
+def check_method(params: Params, name: str) -> dict[str, Any]:
     """Refuses what cannot work. Gives what only the class can say of the entry, as JSON values."""
     from affectflow.training.evaluation import testing
     from affectflow.training.fitting.pairing import check_pairing
@@ -64,7 +63,7 @@ def check_method(params: Params, name: str, target: Target | None = None) -> dic
         check_space(entry.search, method.Options, samples[0], where)
     options = [parse_options(method.Options, sample, where) for sample in samples]
     for sample in samples:
-        check_pairing(entry.kind, sample, params.train, list(params.used), target)
+        check_pairing(entry.kind, sample, params.train, list(params.used))
     for option in (entry.search or ()) if params.train.train_under else ():
         if getattr(options[0].model_copy(update={option: ...}).for_damaged_rows(), option) is not ...:
             raise AffectflowError(

@@ -29,19 +29,16 @@ def data_cautions(coverage: Coverage) -> list[str]:
 
 def prediction_cautions(predictions: Predictions, store: Store) -> list[str]:
     """Those of one method: fits that learnt nothing, or went astray."""
-    found = []
-    if predictions.complete:
-        complete = predictions.is_complete
-        constant = 0
-        for rows in predictions.rows_of_fits():
-            rows = rows[complete[rows]]
-            truths, answers = (np.unique(each[rows]) for each in (predictions.truth, predictions.prediction))
-            constant += len(truths) > 1 and len(answers) == 1
-        if constant:
-            found.append(
-                f"In {constant} of {len(predictions.fits)} fits, every test row gets the same prediction. "
-                "Check the learning rate and the number of epochs."
-            )
+    complete, constant, found = predictions.is_complete, 0, []
+    for rows in predictions.rows_of_fits():
+        rows = rows[complete[rows]]
+        truths, answers = (np.unique(each[rows]) for each in (predictions.truth, predictions.prediction))
+        constant += len(truths) > 1 and len(answers) == 1
+    if constant:
+        found.append(
+            f"In {constant} of {len(predictions.fits)} fits, every test row gets the same prediction. "
+            "Check the learning rate and the number of epochs."
+        )
     return [*found, *task_of(predictions.target).error_cautions(predictions, store)]
 
 

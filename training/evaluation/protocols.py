@@ -1,6 +1,6 @@
 """The missing-modality protocols P1 to P4, as masks on the rows of one part."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,8 +8,7 @@ import numpy as np
 from affectflow.records import Modality
 from affectflow.training.batch import Flags
 from affectflow.training.evaluation.conditions import LETTERS, Condition
-from affectflow.training.evaluation.rates import slot_chance
-from affectflow.training.masks import Erasure, damage_rows, drop_slots, hashed_keys, uniform
+from affectflow.training.masks import Erasure, damage_rows, damaged_count, drop_slots, hashed_keys, uniform
 
 
 @dataclass(frozen=True)
@@ -53,3 +52,22 @@ class Protocols:
         """Beyond what was absent anyway: of rows in P2, else of modality slots."""
         removed = (self._available & ~self.damage(condition).keep)[:, self._available.any(0)]
         return float((removed.any(1) if condition.protocol.startswith("P2") else removed).mean())
+
+
+def slot_chance(available: Flags, rate: float) -> float:
+    """P3: one modality of a row is protected, so the others must go more often to reach the rate."""
+    count = int(available.any(0).sum())
+    return min(1.0, rate * count / (count - 1)) if (available.sum(1) > 1).any() else 0.0
+
+
+def repeats(conditions: Iterable[Condition], folds: Sequence[Flags]) -> dict[Condition, Condition]:
+    """Each that has the masks of an earlier one of its protocol in every fold, with that one."""
+    firsts: dict[tuple[str | float, ...], Condition] = {}
+    found = {}
+    for condition in conditions:
+        protocol, rate = condition.protocol, condition.rate or 0.0
+        measure = slot_chance if protocol == "P3" else damaged_count
+        damage = [rate] if protocol == "P4" else [measure(available, rate) for available in folds]
+        if (first := firsts.setdefault((protocol, *damage), condition)) != condition:
+            found[condition] = first
+    return found

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from affectflow.errors import AffectflowError
 from affectflow.files import value_digest
 from affectflow.records import Target
-from affectflow.training.evaluation.conditions import FIXED, Condition
+from affectflow.training.evaluation.conditions import Condition
 from affectflow.training.metrics import from_tallies, tally
 from affectflow.training.tasks.base import Floats, Indices
 
@@ -75,17 +75,14 @@ class Predictions:
         return name and Condition.parse(name).name
 
     @property
-    def complete(self) -> Condition | None:
-        """The condition in which nothing is taken away."""
-        first = self.conditions[0]
-        if first.protocol == FIXED:
-            return first
-        return next((condition for condition in self.conditions if condition.rate == 0), None)
+    def complete(self) -> Condition:
+        """The condition in which nothing is taken away. P1 is always scored."""
+        return self.conditions[0]
 
     @property
     def is_complete(self) -> NDArray[np.bool_]:
         """For each row, whether it is of the complete condition."""
-        return np.array([condition == self.complete for condition in self.conditions])[self.condition_index]
+        return self.condition_index == 0
 
     @cached_property
     def views(self) -> dict[str, list[int]]:
@@ -97,7 +94,7 @@ class Predictions:
         views = {condition.name: [index] for index, condition in enumerate(self.conditions)}
         unlisted = self.about.get("unlisted", ())
         for index, condition in sorted(enumerate(self.conditions), key=lambda pair: pair[1].name in unlisted):
-            if condition.protocol != FIXED or condition != self.complete:
+            if condition != self.complete:
                 members = views.setdefault(mean_name(condition.protocol), [])
                 if not members or condition.name not in unlisted:
                     members.append(index)

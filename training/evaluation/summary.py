@@ -42,10 +42,8 @@ def write_metrics(
 
 def _metrics(predictions: Predictions) -> dict[str, Any]:
     values, keys = predictions.values, task_of(predictions.target).key_metrics
-    found: dict[str, Any] = {}
-    if predictions.complete:
-        complete = values[predictions.complete.name]
-        found["complete"] = {name: _entry(name, complete) for name in complete}
+    complete = values[predictions.complete.name]
+    found: dict[str, Any] = {"complete": {name: _entry(name, complete) for name in complete}}
     for key, view in (("own_rate", predictions.own_rate), ("incomplete", mean_name(FIXED))):
         if view in values:
             found[key] = {name: _entry(name, values[view]) for name in keys}

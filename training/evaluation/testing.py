@@ -11,8 +11,7 @@ from affectflow.training.data.feed import Feed
 from affectflow.training.data.store_data import StoreData
 from affectflow.training.evaluation.conditions import Condition, fixed_conditions
 from affectflow.training.evaluation.passes import Diverged, Outputs, run_conditions
-from affectflow.training.evaluation.protocols import Protocols
-from affectflow.training.evaluation.rates import repeats
+from affectflow.training.evaluation.protocols import Protocols, repeats
 from affectflow.training.fitting.options import TrainOptions
 from affectflow.training.method import Method
 

@@ -5,20 +5,17 @@ from typing import Any
 
 from affectflow.errors import AffectflowError
 from affectflow.options import parse_options
-from affectflow.records import Modality, Target
+from affectflow.records import SPLITS, Modality
+from affectflow.training.data.store_data import StoreData
 from affectflow.training.fitting.options import TrainOptions
 from affectflow.training.methods.registry import METHODS
-from affectflow.training.tasks.registry import task_of
+from affectflow.training.tasks.learnable import check_labels
 
 
 def check_pairing(
-    kind: str,
-    options: Mapping[str, Any],
-    train: TrainOptions,
-    modalities: Sequence[Modality],
-    target: Target | None,
+    kind: str, options: Mapping[str, Any], train: TrainOptions, modalities: Sequence[Modality]
 ) -> None:
-    """Validate a method's options and refuse what cannot work. `target` is None if it is not yet known."""
+    """Validate a method's options and refuse what cannot work."""
     method = METHODS.load(kind)
     parsed = parse_options(method.Options, dict(options), kind)
     streams = ", ".join(modalities) or "none"
@@ -37,8 +34,26 @@ def check_pairing(
             f"P2 and P3 remove whole modalities, but the only stream is {streams}. "
             "Take them out of train.protocols and train.train_under."
         )
-    if target is not None:
-        task_of(target).check_target()
     for path in method.files(parsed):
         if not path.is_file():
             raise AffectflowError(f"The method '{kind}' reads {path}, which does not exist.")
+
+
+def check_trainable(data: StoreData, kind: str, options: Mapping[str, Any], train: TrainOptions) -> None:
+    """Refuse what cannot work on the rows that a store really has."""
+    store, coverage, target = data.store, data.coverage, data.store.info.corpus.target
+    check_pairing(kind, options, train, coverage.modalities)
+    for number, fold in enumerate(store.folds or [{}]):
+        if lacking := [split for split in SPLITS if split not in fold.values()]:
+            raise AffectflowError(
+                f"Fold {number} has no {' or '.join(lacking)} rows, and training needs all three parts."
+            )
+    check_labels(dict(zip(store.ids, store.column("label"), strict=True)), store.folds, target)
+    absent = " or ".join(modality for modality in coverage.modalities if modality not in coverage.tested)
+    cause = f"The training or test rows have no {absent}; problems.parquet says why."
+    if not coverage.tested:
+        raise AffectflowError(cause)
+    try:
+        check_pairing(kind, options, train, coverage.tested)
+    except AffectflowError as error:
+        raise AffectflowError(f"{cause}\n{error}") from None

@@ -27,7 +27,6 @@ class CorpusResults:
         self.task = task_of(self.target)
         self.labels = self.target.as_numbers(self.store.column("label"))
         self.bins = self.task.bins(self.labels)
-        self.complete: str | None = None
         self.reported: list[Reported] = []
         self.cautions: list[str] = []
         for result in results:
@@ -37,8 +36,6 @@ class CorpusResults:
         )
         self.cautions = [*data_cautions(self.coverage), *self.cautions]
         self.tested = self.reported[0].test.rows
-        if len(self.tested) < len(self.store.folds):
-            self.cautions.append(f"Only {len(self.tested)} of the {len(self.store.folds)} folds were run.")
         self.methods = [result.method for result in results]
         self.unlisted = {name for reported in self.reported for name in reported.about.get("unlisted", ())}
         views = [view for reported in self.reported for view in reported.test.values.values()]
@@ -57,7 +54,7 @@ class CorpusResults:
             for each in (predictions, Predictions(result.folder, self.target, VALIDATION_FILE))
         )
         if not self.reported:
-            self.bootstrap = self._bootstrap(predictions.ids)
+            self.bootstrap, self.complete = self._bootstrap(predictions.ids), predictions.complete.name
         elif (test.rows, validation.rows) != ((first := self.reported[0]).test.rows, first.validation.rows):
             verb = "validated" if test.rows == first.test.rows else "tested"
             raise AffectflowError(
@@ -65,8 +62,6 @@ class CorpusResults:
                 f"'{self.name}', so they cannot be compared. Rebuild with `affectflow run`."
             )
         self.cautions += [f"{result.method}: {each}" for each in prediction_cautions(predictions, self.store)]
-        if predictions.complete:
-            self.complete = self.complete or predictions.complete.name
         resampled = self.bootstrap.resample(predictions) if has_rivals else {}
         about, fits, rates = predictions.about, predictions.fits, predictions.realised_rates
         self.reported.append(
@@ -124,9 +119,7 @@ class CorpusResults:
         )
         return Bootstrap(ids, speakers, recordings)
 
-    def _confusion(self, predictions: Predictions) -> Floats | None:
-        if predictions.complete is None:
-            return None
+    def _confusion(self, predictions: Predictions) -> Floats:
         rows, size = predictions.is_complete, len(self.bins.names)
         true, predicted = self.bins.of(predictions.truth[rows]), self.bins.of(predictions.prediction[rows])
         return np.bincount(true * size + predicted, minlength=size**2).reshape(size, size).astype(np.float64)

@@ -73,11 +73,7 @@ def rate_curves(corpus: CorpusResults, protocol: str) -> Plot:
 
 
 def confusion_matrices(corpus: CorpusResults) -> Plot:
-    matrices = [
-        (reported.result.method, reported.confusion)
-        for reported in corpus.reported
-        if reported.confusion is not None
-    ]
+    matrices = [(reported.result.method, reported.confusion) for reported in corpus.reported]
     figure = count_matrices(matrices, corpus.bins.names, "Truth", "Prediction")
     caption = (
         "Per cent of each true row, for the test rows in the complete condition, over all seeds and folds."

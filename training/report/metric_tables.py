@@ -89,7 +89,7 @@ def by_condition(corpus: CorpusResults, protocol: str, metric: str) -> Tabular:
 
 
 def differences(corpus: CorpusResults) -> Tabular:
-    views = {"complete": corpus.complete} if corpus.complete else {}
+    views = {"complete": corpus.complete}
     views |= {f"{protocol} mean": mean_name(protocol) for protocol in list(corpus.protocols)[:1]}
     columns = {
         f"{METRICS[metric].label}, {title}": [
@@ -131,7 +131,6 @@ def confusion_counts(corpus: CorpusResults) -> Tabular:
     rows: list[Sequence[Cell]] = [
         [reported.result.method, name, *map(Number, counts)]
         for reported in corpus.reported
-        if reported.confusion is not None
         for name, counts in zip(bins, reported.confusion, strict=True)
     ]
     header = ["Method", "Truth", *(f"Predicted {name}" for name in bins)]

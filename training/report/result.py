@@ -70,7 +70,7 @@ class Reported:
     test: Measured
     validation: Measured
     resampled: dict[str, dict[str, Floats]]
-    confusion: Floats | None
+    confusion: Floats
     """[true, predicted] counts of test rows in the complete condition, over all fits."""
 
     def standing_of_fit(self, view: str, metric: str, index: int) -> Standing:

@@ -50,16 +50,11 @@ def _section(corpus: CorpusResults) -> Section:
 
 
 def _metrics(corpus: CorpusResults) -> list[Block]:
-    blocks: list[Block] = []
-    if corpus.complete:
-        blocks.append(
-            metric_tables.all_metrics(
-                corpus, corpus.complete, "complete", "metrics in the complete condition"
-            )
-        )
+    title = "metrics in the complete condition"
+    blocks: list[Block] = [metric_tables.all_metrics(corpus, corpus.complete, "complete", title)]
     if len(corpus.reported) > 1:
         blocks.append(metric_tables.differences(corpus))
-    if corpus.complete and any(len(reported.fits) > 1 for reported in corpus.reported):
+    if any(len(reported.fits) > 1 for reported in corpus.reported):
         blocks.append(Folded("Each seed and fold", [metric_tables.by_fit(corpus, corpus.complete)]))
     return blocks
 
@@ -93,8 +88,6 @@ def _by_condition(corpus: CorpusResults, protocol: str) -> list[Tabular]:
 
 
 def _confusion(corpus: CorpusResults) -> list[Block]:
-    if not corpus.complete:
-        return []
     return [
         metric_figures.confusion_matrices(corpus),
         Folded("Counts", [metric_tables.confusion_counts(corpus)]),

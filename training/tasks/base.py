@@ -170,9 +170,6 @@ class Task(ABC):
     def bins(self, labels: NDArray[Any]) -> Bins:
         """`labels` are all the corpus's, as numbers."""
 
-    def check_target(self) -> None:  # noqa: B027
-        """Refuse a target that no rows could make learnable."""
-
     def check_parts(self, train: Counter[Label], test: Counter[Label], where: str) -> None:  # noqa: B027
         """Refuse a fold whose test labels cannot be learnt. `where` names the fold."""
 

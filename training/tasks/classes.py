@@ -109,10 +109,6 @@ class Classes(Task):
     def bins(self, labels: NDArray[Any]) -> Bins:
         return Bins(self.target.classes, np.asarray)
 
-    def check_target(self) -> None:
-        if len(self.target.classes) == 1:
-            raise AffectflowError(f"Every label is '{self.target.classes[0]}': there is nothing to learn.")
-
     def check_parts(self, train: Counter[Label], test: Counter[Label], where: str) -> None:
         """One stray test row of a class that is never trained gets only a caution."""
         for name, count in test.items():

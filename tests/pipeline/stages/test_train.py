@@ -225,7 +225,7 @@ def test_a_diverging_run_stops_and_writes_no_result(score_store, tmp_path):
 )
 def test_an_impossible_pairing_is_refused(kind, options, settings, message):
     with pytest.raises(AffectflowError, match=message):
-        check_pairing(kind, options, TrainOptions(**settings), ["text"], None)
+        check_pairing(kind, options, TrainOptions(**settings), ["text"])
 
 
 @pytest.mark.parametrize(

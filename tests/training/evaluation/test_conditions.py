@@ -12,7 +12,7 @@ from hypothesis.extra.numpy import arrays
 from affectflow.errors import AffectflowError
 from affectflow.records import MODALITIES
 from affectflow.training.evaluation.conditions import Condition
-from affectflow.training.evaluation.protocols import Protocols
+from affectflow.training.evaluation.protocols import Protocols, repeats
 from affectflow.training.evaluation.summary import headline
 from affectflow.training.fitting import loop
 from affectflow.training.predict import predict
@@ -104,8 +104,6 @@ def test_saturated_rates_of_p3_count_once(tmp_path, lacking, rates, scored):
 
 @given(arrays(bool, (9, 3)), st.sampled_from(["P2-single", "P2-multiple", "P3"]))
 def test_a_rate_is_left_out_only_if_its_masks_are_another_s(available, protocol):
-    from affectflow.training.evaluation.rates import repeats
-
     protocols = Protocols(0, list("abcdefghi"), MODALITIES, available)
     conditions = [Condition.rated(protocol, n / 10) for n in range(11)]
     masks = {condition: protocols.damage(condition).keep.tobytes() for condition in conditions}

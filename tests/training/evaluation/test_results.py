@@ -74,11 +74,6 @@ def test_one_fit_on_one_modality_has_no_spread_and_no_incomplete_mean(tmp_path):
     assert "incomplete" not in metrics
 
 
-def test_without_p1_rate_zero_is_the_complete_condition(tmp_path):
-    metrics = metrics_of(tmp_path, off_by({(0, 0, "P4@0.5"): 2, (0, 0, "P4@0"): 1}))
-    assert metrics["complete"]["mae"] == {"mean": 1}
-
-
 def test_a_collapsed_fit_makes_the_correlation_null_and_is_not_averaged_away(tmp_path):
     predictions = off_by({(0, 0, "t"): 0.1, (1, 0, "t"): 0.1})
     predictions.loc[predictions["seed"] == 1, "prediction"] = 0.3
