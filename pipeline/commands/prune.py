@@ -16,10 +16,11 @@ from affectflow.features.timing.chain import left_over
 from affectflow.files import DIGEST_LENGTH, PARTIAL_SUFFIX
 from affectflow.pipeline.execution.cache import OWN_FILE, RowCache
 from affectflow.pipeline.execution.console import say
+from affectflow.pipeline.execution.fits.unpacked import clear_unpacked
 from affectflow.pipeline.execution.job import Job
 from affectflow.pipeline.stages.clips import as_clip, located_rows
 from affectflow.pipeline.workspace.own_files import ledger
-from affectflow.pipeline.workspace.paths import FITS, SCRATCH_PREFIX, STREAMS, Workspace
+from affectflow.pipeline.workspace.paths import FITS, SCRATCH_PREFIX, Workspace
 from affectflow.records import Clip
 from affectflow.training.fitting.entry import lineage
 
@@ -57,8 +58,9 @@ def _delete_unused(workspace: Workspace) -> int:
             folder.rmdir()  # Only if nothing is left in it.
     if fits is not None:
         _keep_only(workspace.state / FITS, fits)
-    for folder in [*workspace.state.glob(f"{SCRATCH_PREFIX}*"), *workspace.state.glob(f"{STREAMS}/*")]:
-        shutil.rmtree(folder)  # A killed command left it.
+    clear_unpacked(workspace.state)
+    for folder in workspace.state.glob(f"{SCRATCH_PREFIX}*"):
+        shutil.rmtree(folder)  # A killed ablation left it.
     return before - _size(workspace.state)
 
 

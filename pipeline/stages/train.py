@@ -1,9 +1,7 @@
 """Fit and test one method on one corpus, for every seed and fold. Only what the fit cache lacks is made."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from affectflow.errors import AffectflowError
 from affectflow.files import writing
@@ -13,13 +11,14 @@ from affectflow.pipeline.execution.fits.plan import Plan
 from affectflow.pipeline.execution.fits.results import write_fits
 from affectflow.pipeline.execution.fits.schedule import Schedule
 from affectflow.pipeline.execution.fits.units import Fitting
+from affectflow.pipeline.execution.fits.unpacked import unpacking
 from affectflow.pipeline.execution.host import run_hosted
 from affectflow.pipeline.execution.resources import TORCH_THREADS, Needs
 from affectflow.pipeline.execution.work import Runner
 from affectflow.pipeline.workspace.fingerprints import own_ledger
 from affectflow.pipeline.workspace.meanwhile import changed_meanwhile
 from affectflow.pipeline.workspace.own_files.ledger import Places, Reading, stamp_of
-from affectflow.pipeline.workspace.paths import FITS, STREAMS, Workspace
+from affectflow.pipeline.workspace.paths import FITS, Workspace
 from affectflow.store.store import Store
 from affectflow.training.data.store_data import StoreData
 from affectflow.training.evaluation.cautions import data_cautions, prediction_cautions
@@ -99,12 +98,3 @@ def train(
     with writing(results):
         write_metrics(results, target, cautions, own)
     return list({reading for cached in plan.met.values() for reading in cached.ledger.readings()})
-
-
-@contextmanager
-def unpacking(state: Path) -> Iterator[Path]:
-    """A folder for the store's streams, which every worker can reach and maps."""
-    with writing(state):
-        (state / STREAMS).mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(dir=state / STREAMS, ignore_cleanup_errors=True) as folder:
-        yield Path(folder)

@@ -15,7 +15,7 @@ from zipfile import BadZipFile
 import numpy as np
 from filelock import FileLock
 
-from affectflow.files import atomic_path, file_digest, value_digest, writing
+from affectflow.files import PARTIAL_SUFFIX, atomic_path, file_digest, value_digest, writing
 from affectflow.pipeline.execution.fits.units import Fit
 from affectflow.pipeline.workspace.own_files.ledger import Ledger, Places
 from affectflow.training.evaluation.testing import Tested
@@ -42,6 +42,8 @@ class CachedFit:
             lock = FileLock(self.folder / "lock")
             lock.acquire()
         try:
+            for left_by_a_kill in self.folder.glob(f".*{PARTIAL_SUFFIX}"):
+                left_by_a_kill.unlink()
             _write(self.options, self.fit.options)
             yield
         finally:

@@ -91,6 +91,7 @@ def test_a_killed_run_leaves_nothing_running_and_its_fit_goes_on_from_its_last_e
     before = epochs(workspace)
     for folder in (workspace, undisturbed):
         affectflow(folder, "run", "train")
+    assert not list(workspace.glob(".affectflow/streams/*"))
     assert epochs(workspace)[len(before) :] == list(range(before[-1], 6))
     assert digests(workspace, "[mr]*/table/moody/**/*") == digests(undisturbed, "[mr]*/table/moody/**/*")
     assert len(pd.read_parquet(workspace / "results/table/moody/validation.parquet")) == 3
