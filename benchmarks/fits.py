@@ -7,8 +7,11 @@ import pickle
 import shutil
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
-from statistics import median
 from tempfile import TemporaryDirectory
 
 import numpy as np
@@ -17,6 +20,7 @@ from affectflow.pipeline.corpora.splits import SPLIT_NAMES
 from affectflow.records import SPLITS
 from tests.builders.cluster import dask_cluster
 from tests.builders.fits import digests
+from tests.builders.toy import wait_for
 from tests.builders.workspace import affectflow, make_workspace
 
 FITS = 10
@@ -36,34 +40,42 @@ def mosi_workspace(data: Path, folder: Path, *methods: str) -> Path:
     return workspace
 
 
-def timed(built: Path, **variables: str) -> tuple[float, dict[str, str]]:
-    """The whole command from an empty fit cache, and the hashes of its results."""
-    with TemporaryDirectory() as scratch:
-        workspace, began = shutil.copytree(built, Path(scratch, "ws")), time.perf_counter()
-        affectflow(workspace, "run", "train", **variables)
-        return time.perf_counter() - began, digests(workspace, "results/**/*")
+@dataclass(frozen=True)
+class Timed:
+    whole: float
+    started: float
+    """The seconds from when the first fit began."""
+    results: dict[str, str]
 
 
-def one_round(built: Path) -> dict[str, tuple[float, dict[str, str]]]:
-    found = {count: timed(built, AFFECTFLOW_WORKERS=count) for count in "12"}
-    with TemporaryDirectory() as scratch:
-        (folder := Path(scratch, "cluster")).mkdir()
-        with dask_cluster(folder, 2) as (address, _):
-            # In its first stage, a cluster's workers import Prefect and are asked for their hardware.
-            for route in ("of a new cluster", "of that cluster again"):
-                found[route] = timed(built, AFFECTFLOW_DASK_SCHEDULER=address)
-    return found
+def timed(built: Path, route: str) -> Timed:
+    """`affectflow run train` from an empty fit cache."""
+    with TemporaryDirectory() as scratch, ExitStack() as stack, ThreadPoolExecutor() as threads:
+        workspace, variables = shutil.copytree(built, Path(scratch, "ws")), {"AFFECTFLOW_WORKERS": route}
+        if route == "dask":
+            variables = {"AFFECTFLOW_DASK_SCHEDULER": stack.enter_context(dask_cluster(workspace, 2))[0]}
+        began, command = (
+            time.perf_counter(),
+            threads.submit(affectflow, workspace, "run", "train", **variables),
+        )
+        wait_for(lambda: command.done() or (workspace / ".affectflow/fits").exists())
+        first = time.perf_counter()
+        command.result()
+        ended = time.perf_counter()
+        return Timed(ended - began, ended - first, digests(workspace, "results/**/*"))
 
 
 def main(data: Path, rounds: int) -> None:
     with TemporaryDirectory() as scratch:
         built = mosi_workspace(data, Path(scratch), "lmf")
-        runs = [one_round(built) for _ in range(rounds)]
-    for route in runs[0]:
-        walls, ratios = [run[route][0] for run in runs], [run["1"][0] / run[route][0] for run in runs]
-        same = all(run[route][1] == runs[0]["1"][1] for run in runs)
-        shown = ", ".join(f"{wall:.1f}" for wall in walls)
-        print(f"Workers {route}: {shown} s, {median(ratios):.2f}x, {'the same' if same else 'OTHER'} results")
+        runs = [{route: timed(built, route) for route in ("1", "2", "dask")} for _ in range(rounds)]
+    for route, span in product(runs[0], ("whole", "started")):
+        pairs = [(getattr(run["1"], span), getattr(run[route], span)) for run in runs]
+        print(f"Workers {route}, {span}:", ", ".join(f"{own:.1f} s ({one / own:.2f}x)" for one, own in pairs))
+    print(
+        "The same results:",
+        all(each.results == runs[0]["1"].results for run in runs for each in run.values()),
+    )
 
 
 if __name__ == "__main__":
