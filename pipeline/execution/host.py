@@ -16,8 +16,7 @@ from time import monotonic
 from typing import Any
 
 from affectflow.errors import AffectflowError
-from affectflow.pipeline.execution.cluster import DASK_SCHEDULER
-from affectflow.pipeline.execution.pool import close_pools, pool_for
+from affectflow.pipeline.execution.pool import close_pools
 from affectflow.pipeline.execution.server import connected
 from affectflow.pipeline.execution.work import Finished, Work
 
@@ -28,7 +27,6 @@ STOP_SECONDS, POLL_SECONDS = 8, 0.1
 
 def run_hosted(work: Work, units: Sequence[Any], finished: Finished) -> None:
     if HOST not in os.environ:
-        _warm_up(work, units)
         from affectflow.pipeline.execution.flow import run_flow
 
         with connected():
@@ -40,12 +38,6 @@ def run_hosted(work: Work, units: Sequence[Any], finished: Finished) -> None:
             host.send(_outcome(lambda answer: list(finished(answer) or ()), *message))
     if message:
         raise message
-
-
-def _warm_up(work: Work, units: Sequence[Any]) -> None:
-    """Workers load their libraries while Prefect starts, as each takes seconds."""
-    if not os.environ.get(DASK_SCHEDULER):
-        pool_for(work).warm_up(len(units))
 
 
 @contextmanager
@@ -91,7 +83,6 @@ def _serve(listener: Listener) -> None:
                 return more
 
             with _in_force(settings):
-                _warm_up(work, units)
                 url = url or server.enter_context(connected())
                 from affectflow.pipeline.execution.flow import run_flow
 
