@@ -68,21 +68,34 @@ def test_twenty_kills_at_random_moments_of_training_end_in_the_same_results(tmp_
     workspace, moments, kept = shutil.copytree(undisturbed, tmp_path / "ws"), random.Random(0), []
     affectflow(undisturbed, "run")
 
-    def written():
-        return {(path, path.stat().st_mtime_ns) for path in workspace.glob(".affectflow/fits/*/options.json")}
+    def begun():
+        return {path.stat().st_mtime_ns for path in workspace.glob(".affectflow/fits/*/options.json")}
 
-    for _ in range(20):
-        before, stop = written(), moments.choice([os.kill, os.killpg])
+    def finished(folder):
+        """Trials, fits and tests."""
+        patterns = ("trial-*.json", "fit.json", "*.npz")
+        return sum(
+            len({path.parent for path in folder.glob(f".affectflow/fits/*/{each}")}) for each in patterns
+        )
+
+    def wait_until(process, count, before):
+        def reached():
+            return (
+                begun() - before and finished(workspace) >= count
+            ) or "'report'" in process.log.read_text()
+
+        wait_for(reached)
+
+    for count in sorted(moments.choices(range(finished(undisturbed)), k=20)):
+        before, stop = begun(), moments.choice([os.kill, os.killpg])
         with started(workspace, "affectflow", "run") as process:
-            wait_for(lambda: written() - before or process.poll() is not None)  # noqa: B023  A worker has begun.
-            time.sleep(moments.uniform(0, 3))
+            wait_until(process, count, before)
+            time.sleep(moments.uniform(0, 1.5))
             stop(process.pid, signal.SIGKILL)
             assert process.wait() == -signal.SIGKILL
             wait_for(lambda: not descendants(process.log), 30)
-        kept.append(
-            [len(list(workspace.glob(f".affectflow/fits/*/{name}"))) for name in ("fit.json", "*.state")]
-        )
-    print("finished and half-made fits after each kill:", *kept)
+        kept.append([finished(workspace), len(list(workspace.glob(".affectflow/fits/*/*.state")))])
+    print(f"finished units of {finished(undisturbed)}, and half-made fits, after each kill:", *kept)
     assert any(half_made for _, half_made in kept)
     affectflow(workspace, "run")
     for pattern in ("results/**/*", "models/**/*"):
