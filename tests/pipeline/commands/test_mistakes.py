@@ -21,7 +21,6 @@ from affectflow.pipeline.stages.fingerprint import fingerprints
 from affectflow.pipeline.workspace.git import git
 from affectflow.pipeline.workspace.params import read_params, with_changes
 from affectflow.pipeline.workspace.paths import Workspace
-from affectflow.training.report import Result
 from tests.builders.workspace import affectflow, set_params
 from tests.conftest import REPOSITORY
 
@@ -259,13 +258,3 @@ def test_labels_that_cannot_be_learnt_stop_a_run_before_extraction_unless_it_tra
         with pytest.raises(AffectflowError, match=r"Every training row has the label 0\.5"):
             start(Workspace(folder, folder))
     assert "demo: 60 rows" in affectflow(folder, "run", "manifest")
-
-
-def test_variants_with_the_very_same_metrics_are_named(tmp_path):
-    variants = []
-    for rate, metrics in (("1", "{}"), ("2", "{ }"), ("3", "{}")):
-        (tmp_path / rate).mkdir()
-        (tmp_path / rate / "metrics.json").write_text(metrics)
-        variants.append(({"rate": rate}, [Result("demo", "lmf", tmp_path, tmp_path / rate)]))
-    [caution] = ablate._idle_variants(variants)
-    assert caution.startswith("rate=3 gave exactly the metrics of rate=1.")

@@ -79,3 +79,10 @@ def test_variants_with_scores_and_with_classes_share_one_table(tmp_path):
 def test_variants_with_no_results_are_refused(tmp_path):
     with pytest.raises(AffectflowError, match="nothing to compare"):
         Comparison([({"a": "b"}, [])])
+
+
+def test_variants_with_the_very_same_metrics_are_named_with_the_table(tmp_path):
+    variants = [variant(tmp_path, name, error) for name, error in (("a", 0.1), ("b", 0.3), ("c", 0.1))]
+    caption = (Comparison(variants).write(tmp_path / "ablation").parent / "tables/comparison.md").read_text()
+    assert caption.count("gave exactly") == 1
+    assert "streams.audio=c gave exactly the metrics of streams.audio=a" in caption
