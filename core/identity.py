@@ -1,5 +1,6 @@
 """What stands for a component's code and options in a cache key."""
 
+from dataclasses import fields
 from inspect import get_annotations
 from typing import Any
 
@@ -20,6 +21,12 @@ def departures(options: BaseModel) -> dict[str, Any]:
     own = {name for base in type(options).__mro__ if not _is_ours(base) for name in get_annotations(base)}
     chosen = options.model_dump(mode="json", exclude_defaults=True)
     return chosen | options.model_dump(mode="json", include=own)
+
+
+def chosen_fields(record: Any) -> dict[str, Any]:
+    """A dataclass's fields that are not at their default, so that a new field changes no key."""
+    values = ((each, getattr(record, each.name)) for each in fields(record))
+    return {each.name: value for each, value in values if value != each.default}
 
 
 def _is_ours(base: type) -> bool:

@@ -1,16 +1,16 @@
 """An extractor with its options: all that a worker needs to know, and the key of its cached rows."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Any
 
 from affectflow.features.extractor import Extractor
 from affectflow.features.registry import EXTRACTORS
 from affectflow.files import value_digest
-from affectflow.identity import declared_versions, departures
+from affectflow.identity import chosen_fields, declared_versions, departures
 from affectflow.options import parse_options
 from affectflow.pipeline.workspace.meanwhile import changed_meanwhile
-from affectflow.pipeline.workspace.sources import is_own, library_versions, source_digest
+from affectflow.pipeline.workspace.sources import is_own, library_versions, own_source
 from affectflow.records import MEDIA_FIELDS, Clip, Column, Media
 from affectflow.store.recipe import StreamRecipe
 from affectflow.words import spaced_groups
@@ -29,7 +29,7 @@ class Job:
         """Validate the options, and fetch the model if it is not there yet."""
         extractor = EXTRACTORS.load(kind)
         parsed = parse_options(extractor.Options, options, f"extractors.{name}")
-        backend = code_versions(extractor) | _own_source(kind) | extractor.prepare(parsed)
+        backend = code_versions(extractor) | own_source(EXTRACTORS, kind) | extractor.prepare(parsed)
         return cls(name, kind, parsed.model_dump(mode="json"), backend)
 
     @classmethod
@@ -52,7 +52,7 @@ class Job:
         return value_digest([known_as, departures(self.parsed_options), self.backend])
 
     def require_same_source(self) -> None:
-        if _own_source(self.kind).get("source") != self.backend.get("source"):
+        if own_source(EXTRACTORS, self.kind).get("source") != self.backend.get("source"):
             raise changed_meanwhile(f"The code of the extractor '{self.name}'")
 
     def stream_recipe(self, columns: tuple[Column, ...]) -> StreamRecipe:
@@ -81,15 +81,5 @@ def code_versions(extractor: type[Extractor]) -> dict[str, str]:
     }
 
 
-def _own_source(kind: str) -> dict[str, str]:
-    if not is_own(kind):
-        return {}
-    return {"source": source_digest(kind.partition(":")[0], EXTRACTORS.load(kind).__module__)}
-
-
 def _described(media: Media, by_path: bool) -> dict[str, Any]:
-    """Without the fields that are at their default, so that a new field changes no key."""
-    chosen = {
-        each.name: value for each in fields(media) if (value := getattr(media, each.name)) != each.default
-    }
-    return chosen | {"path": by_path and media.path}
+    return chosen_fields(media) | {"path": by_path and media.path}

@@ -7,9 +7,11 @@ from functools import cache
 from importlib.metadata import PackageNotFoundError, version
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 from affectflow.errors import AffectflowError
 from affectflow.files import file_stamp, value_digest
+from affectflow.registry import Registry
 
 INSTALLED = {"site-packages", "dist-packages"}
 
@@ -19,26 +21,34 @@ def source_digest(*modules: str) -> str:
 
     Nothing is imported, and comments and layout do not count. Nor does affectflow's own source.
     """
-    return value_digest(_sources(modules))
+    return value_digest({name: digest for name, (_, digest) in _sources(modules).items()})
 
 
-def own_packages(module: str) -> set[str]:
-    """The top-level names of the user's code that a module is or imports."""
-    return {name.partition(".")[0] for name in _sources([module])}
+def own_source(table: Registry[Any], kind: str) -> dict[str, str]:
+    """A user's class in a key. The module that `kind` names need not be the one that defines it."""
+    if not is_own(kind):
+        return {}
+    return {"source": source_digest(kind.partition(":")[0], table.load(kind).__module__)}
+
+
+def own_modules(module: str) -> dict[str, Path]:
+    """The user's code that a module is, or that its import statements lead to."""
+    return {name: path for name, (path, _) in _sources([module]).items()}
 
 
 def is_own(kind: str) -> bool:
     return ":" in kind and not kind.startswith("affectflow.")
 
 
-def _sources(modules: Collection[str]) -> dict[str, str]:
-    found: dict[str, str] = {}
+def _sources(modules: Collection[str]) -> dict[str, tuple[Path, str]]:
+    found: dict[str, tuple[Path, str]] = {}
     waiting = list(modules)
     packages = {module.partition(".")[0] for module in modules}
     while waiting:
         module = waiting.pop()
         if module not in found and (path := _locate(module, packages)):
-            found[module], imported = _parse(path, module, file_stamp(path))
+            digest, imported = _parse(path, module, file_stamp(path))
+            found[module] = path, digest
             waiting += imported
         if "." in module.strip("."):
             waiting.append(module.rpartition(".")[0])  # Importing a module runs its package too.

@@ -12,9 +12,9 @@ from pydantic_core import to_jsonable_python
 
 from affectflow.device import deterministic_kernels, full_float32
 from affectflow.errors import AffectflowError
-from affectflow.identity import declared_versions
+from affectflow.identity import chosen_fields, declared_versions
 from affectflow.options import parse_options
-from affectflow.records import Modality, Split, Target
+from affectflow.records import Modality, Split
 from affectflow.training.batch import Flags, Rows
 from affectflow.training.data.feed import Feed
 from affectflow.training.data.normalisers import fit_normalisers
@@ -74,10 +74,9 @@ class Trainer:
     def identity(self, fold: int) -> dict[str, Any]:
         """All that decides a fit of this fold but its seed, its precision and code that is not ours."""
         parts = [self.data.store.rows(split, fold) for split in ("train", "valid")]
-        target, plain = self._recipe.corpus.target, Target(self._recipe.corpus.target.name)
         return {
             "rows": [(self.data.digest(rows, self.text_model), self.data.labels(rows)) for rows in parts],
-            "target": {name: value for name, value in vars(target).items() if value != getattr(plain, name)},
+            "target": {n: v for n, v in chosen_fields(self._recipe.corpus.target).items() if n != "name"},
             "fold": fold,
             "options": self.options.departures(),
             "train_under": self.train.own_condition and self.train.own_condition.name,

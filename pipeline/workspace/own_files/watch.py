@@ -22,10 +22,10 @@ from affectflow.pipeline.workspace.own_files.ledger import (
     listing_digest,
     stamp_of,
 )
-from affectflow.pipeline.workspace.sources import INSTALLED, is_own, own_packages
+from affectflow.pipeline.workspace.sources import INSTALLED, is_own, own_modules
 
 SYSTEM = ("/proc/", "/sys/", "/dev/", "/etc/", "/run/")
-CODE = (".py", ".pyc")  # Source counts by its syntax tree instead.
+CODE = (".py", ".pyc")  # Source that is imported counts by its syntax tree instead.
 
 
 class Watch:
@@ -39,12 +39,15 @@ class Watch:
         self._ignored: set[Path] = set()
         self._written: set[Path] = set()
         self._forgotten: set[Path] = set()
+        self._loaded: set[str] = set()
         self.opened: set[Path] = set()
         """What has been opened for reading since the caller last emptied this."""
         self.active = is_own(kind)
         """Python never removes an audit hook, so this turns it off."""
         if self.active:
-            self._packages = own_packages(kind.partition(":")[0])
+            modules = own_modules(kind.partition(":")[0])
+            self._packages = {name.partition(".")[0] for name in modules}
+            self._hashed = {path.resolve() for path in modules.values()}
             sys.addaudithook(self._heard)
 
     def expect(self, paths: Iterable[Path]) -> None:
@@ -107,6 +110,8 @@ class Watch:
         path = Path(os.path.abspath(os.fsdecode(arguments[0])))  # noqa: PTH100  A link may be pointed anew.
         if arguments[2] & (os.O_WRONLY | os.O_RDWR):
             self._written.add(path)
+        elif path.suffix in CODE:
+            self._note_code(path, own)
         elif INSTALLED.isdisjoint(path.parts) or path.is_relative_to(own.parent):
             self.opened.add(path)
             self._note(path)
@@ -115,12 +120,27 @@ class Watch:
         """The user's file that is opening something. What a library opens on being imported is its own."""
         while frame:
             file = frame.f_code.co_filename
-            if str(frame.f_globals.get("__name__", "")).partition(".")[0] in self._packages:
+            if str(frame.f_globals.get("__name__", "")).partition(".")[0] in self._packages or (
+                file in self._loaded
+            ):
                 return Path(file)
             if frame.f_code.co_name == "<module>" and not INSTALLED.isdisjoint(Path(file).parts):
                 break
             frame = frame.f_back
         return None
+
+    def _note_code(self, path: Path, own: Path) -> None:
+        """Code that no import statement leads to, as with `import_module`, counts like any other file."""
+        source = (
+            path.parent.with_name(f"{path.name.partition('.')[0]}.py")
+            if path.parent.name == "__pycache__"
+            else path
+        )
+        tops = (self._places.home, self._places.copy, own.parent)
+        is_users = INSTALLED.isdisjoint(source.parts) and any(map(source.is_relative_to, tops))
+        if is_users and source.resolve() not in self._hashed:
+            self._loaded.add(str(source))
+            self._stamps.setdefault(source, stamp_of(source))
 
     def _note(self, path: Path) -> None:
         is_code = path.suffix in CODE or "__pycache__" in path.parts

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from affectflow.pipeline.workspace.sources import own_packages, source_digest
+from affectflow.pipeline.workspace.sources import own_modules, source_digest
 
 LAZY = "def run():\n    from helper import x\n"
 
@@ -60,4 +60,4 @@ def test_the_package_of_an_imported_module_counts(digest, module):
 
 def test_affectflow_is_not_among_a_user_s_packages(digest):
     digest("mine", {"mine.py": "import helper\nfrom affectflow import records", "helper.py": "import json"})
-    assert own_packages("mine") == {"mine", "helper"}
+    assert own_modules("mine").keys() == {"mine", "helper"}

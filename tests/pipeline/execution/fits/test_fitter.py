@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 
 from affectflow.errors import AffectflowError
+from affectflow.pipeline.execution.host import run_hosted
 from affectflow.pipeline.workspace.methods import method_fingerprint
 from affectflow.pipeline.workspace.paths import Workspace
 from affectflow.store.tables import read_table
@@ -113,3 +114,33 @@ def test_a_default_that_comes_from_the_environment_reruns_the_stage(tmp_path, mo
         found.append(method_fingerprint(Workspace(tmp_path, tmp_path), "mine"))
         del sys.modules["wide"]
     assert found[0] == found[2] != found[1]
+
+
+SCALED = """
+import importlib
+from affectflow.training.methods.late_fusion import LateFusion
+
+class Scaled(LateFusion):
+    def forward(self, batch):
+        return super().forward(batch) * {}
+"""
+
+
+@pytest.mark.parametrize(
+    ("named", "hidden"),
+    [
+        ("import importlib\nScaled = importlib.import_module('hidden').Scaled", SCALED),
+        (SCALED.format("importlib.import_module('hidden').SCALE"), "SCALE = {}"),
+    ],
+    ids=["the class", "a helper"],
+)
+def test_code_that_no_import_statement_names_counts(score_store, tmp_path, monkeypatch, named, hidden):
+    (tmp_path / "named.py").write_text(named)
+    monkeypatch.syspath_prepend(tmp_path)
+    train, spreads = Watched(tmp_path, score_store), []
+    for scale in ("1", "0.0"):
+        (tmp_path / "hidden.py").write_text(hidden.format(scale))
+        spreads.append(train({"kind": "named:Scaled", "epochs": 1}, runner=run_hosted).prediction.nunique())
+        for module in ("named", "hidden"):
+            sys.modules.pop(module, None)
+    assert spreads[0] > 1 == spreads[1]
