@@ -1,11 +1,10 @@
 """The wall time of ten small fits on one worker, on two, and on a Dask cluster of two.
 
-python -m benchmarks.fits DATA [ROUNDS]
+python -m benchmarks.fits DATA [--rounds N] [--method KIND]
 """
 
 import pickle
 import shutil
-import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
@@ -15,6 +14,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
+import typer
 
 from affectflow.pipeline.corpora.splits import SPLIT_NAMES
 from affectflow.records import SPLITS
@@ -65,9 +65,9 @@ def timed(built: Path, route: str) -> Timed:
         return Timed(ended - began, ended - first, digests(workspace, "results/**/*"))
 
 
-def main(data: Path, rounds: int) -> None:
+def main(data: Path, rounds: int = 3, method: str = "lmf") -> None:
     with TemporaryDirectory() as scratch:
-        built = mosi_workspace(data, Path(scratch), "lmf")
+        built = mosi_workspace(data.resolve(), Path(scratch), method)
         runs = [{route: timed(built, route) for route in ("1", "2", "dask")} for _ in range(rounds)]
     for route, span in product(runs[0], ("whole", "started")):
         pairs = [(getattr(run["1"], span), getattr(run[route], span)) for run in runs]
@@ -79,4 +79,4 @@ def main(data: Path, rounds: int) -> None:
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]).resolve(), int(sys.argv[2]) if sys.argv[2:] else 3)
+    typer.run(main)

@@ -188,7 +188,7 @@ def schedule(
 
 @app.command()
 def prune() -> None:
-    """Drop cached rows that the present params do not use."""
+    """Drop cached rows, fits and tests that the present params do not use."""
     from affectflow.pipeline.commands.prune import prune as prune_cache
 
     print(f"Freed {prune_cache(_workspace()) / 1e6:.1f} MB.")
@@ -221,6 +221,10 @@ def stage(name: str, arguments: Annotated[list[str] | None, Argument()] = None) 
         from affectflow.pipeline.execution.processes import end_with_parent
 
         end_with_parent()
+    if name == "train":
+        from affectflow.pipeline.execution.host import announce_flow
+
+        announce_flow()
     workspace = _current_workspace()
     os.chdir(workspace.home)
     with workspace.at_work():

@@ -9,6 +9,7 @@ import traceback
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from contextvars import copy_context
+from importlib import import_module
 from multiprocessing import AuthenticationError
 from multiprocessing.connection import Client, Connection, Listener
 from threading import Thread
@@ -16,8 +17,9 @@ from time import monotonic
 from typing import Any
 
 from affectflow.errors import AffectflowError
-from affectflow.pipeline.execution.pool import close_pools
-from affectflow.pipeline.execution.server import connected
+from affectflow.pipeline.execution.cluster import DASK_SCHEDULER
+from affectflow.pipeline.execution.pool import close_pools, pool_for
+from affectflow.pipeline.execution.server import connected, load_server
 from affectflow.pipeline.execution.work import Finished, Work
 
 HOST = "AFFECTFLOW_FLOW_HOST"  # its port and its key
@@ -27,6 +29,7 @@ STOP_SECONDS, POLL_SECONDS = 8, 0.1
 
 def run_hosted(work: Work, units: Sequence[Any], finished: Finished) -> None:
     if HOST not in os.environ:
+        _warm_up(work, units)
         from affectflow.pipeline.execution.flow import run_flow
 
         with connected():
@@ -38,6 +41,19 @@ def run_hosted(work: Work, units: Sequence[Any], finished: Finished) -> None:
             host.send(_outcome(lambda answer: list(finished(answer) or ()), *message))
     if message:
         raise message
+
+
+def announce_flow() -> None:
+    """Have the host load Prefect while this stage loads torch, as each takes seconds."""
+    if HOST in os.environ:
+        with _call(os.environ[HOST]) as host:
+            host.send(dict(os.environ))
+
+
+def _warm_up(work: Work, units: Sequence[Any]) -> None:
+    """Workers load their libraries while Prefect starts, as each takes seconds."""
+    if not os.environ.get(DASK_SCHEDULER):
+        pool_for(work).warm_up(len(units))
 
 
 @contextmanager
@@ -83,6 +99,7 @@ def _serve(listener: Listener) -> None:
                 return more
 
             with _in_force(settings):
+                _warm_up(work, units)
                 url = url or server.enter_context(connected())
                 from affectflow.pipeline.execution.flow import run_flow
 
@@ -97,7 +114,16 @@ def _serve(listener: Listener) -> None:
             ):
                 if (request := stage.recv()) is None:
                     return
-                stage.send(_outcome(run, stage, *request))
+                if isinstance(request, dict):
+                    _outcome(_load_prefect, request)  # The flow meets any failure again, and reports it.
+                else:
+                    stage.send(_outcome(run, stage, *request))
+
+
+def _load_prefect(settings: Mapping[str, str]) -> None:
+    with _in_force(settings):
+        import_module("affectflow.pipeline.execution.flow")
+        load_server()
 
 
 @contextmanager

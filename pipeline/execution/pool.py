@@ -8,7 +8,7 @@ import sys
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from queue import Empty, LifoQueue
-from threading import Event, Lock, Timer
+from threading import Event, Lock, Thread, Timer
 from typing import Any
 
 from affectflow.errors import AffectflowError
@@ -19,7 +19,7 @@ from affectflow.pipeline.workspace.sources import is_own
 
 LOADING_SECONDS = 1800
 IDLE_SECONDS = 30
-STAGE_NAME = "DVC_STAGE"  # the one variable that differs between stages unasked
+UNASKED = ("DVC_STAGE", "no_proxy")  # variables that differ between stages though no user sets them
 # `-P` keeps the working folder's files from hiding installed modules.
 COMMAND = (sys.executable, "-P", "-c", "from affectflow.pipeline.execution.worker import main; main()")
 
@@ -65,7 +65,7 @@ class Worker:
 
     def ask(self, unit: Any, seconds: int | None = None) -> Any:
         """Raises `Lost` if the process dies, or has not answered in so many seconds."""
-        self._start()
+        self.start()
         return self._ask(unit, seconds)
 
     def stop(self) -> None:
@@ -85,13 +85,13 @@ class Worker:
         on_cpu = device == "cpu" and "CUDA_VISIBLE_DEVICES" not in self._environment
         return on_cpu and self._work.needs.uses_torch and not is_own(self._work.kind)
 
-    def _start(self) -> None:
+    def start(self) -> None:
         if self.closed:
             raise AffectflowError(f"{self._work.name} was stopped.")
         if self._process and self._process.poll() is None:
             return
         environment = {**os.environ, **self._environment}
-        self._started_with = {name: value for name, value in environment.items() if name != STAGE_NAME}
+        self._started_with = {name: value for name, value in environment.items() if name not in UNASKED}
         spare = _spares.take(self._started_with if self._is_reusable() else None)
         # In a session of its own it does not get Ctrl-C, which would look like a unit's fault.
         self._process = spare or subprocess.Popen(
@@ -148,6 +148,17 @@ class Pool:
         for worker in self._workers:
             self._idle.put(worker)
         self._rest: Timer | None = None
+
+    def warm_up(self, count: int) -> None:
+        """Start so many workers in the background."""
+
+        def start(worker: Worker) -> None:
+            with suppress(AffectflowError):  # Its first unit meets this again.
+                worker.start()
+            self._idle.put(worker)
+
+        for worker in [self._idle.get() for _ in range(min(count, self.size))]:
+            Thread(target=start, args=(worker,), daemon=True).start()
 
     def perform(self, unit: Any) -> Any:
         worker = self._idle.get()

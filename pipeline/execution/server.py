@@ -5,6 +5,7 @@ import secrets
 import socket
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib import import_module
 from threading import Thread
 from typing import Any
 from urllib.request import urlopen
@@ -32,6 +33,14 @@ def connected(port: int = 0, *, full: bool = False) -> Iterator[str]:
         return
     with _local_server(port, full) as url:
         yield url
+
+
+def load_server() -> None:
+    """Import what `connected` will need, and start nothing."""
+    from prefect.settings import PREFECT_API_URL
+
+    if not PREFECT_API_URL.value():
+        import_module("prefect.server.api.server")
 
 
 def _require_answer(url: str) -> None:

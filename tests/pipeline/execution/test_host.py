@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from affectflow.errors import AffectflowError
-from affectflow.pipeline.execution.host import HOST, _call, hosting
+from affectflow.pipeline.execution.host import HOST, _call, announce_flow, hosting
 from tests.builders.toy import visits
 
 
@@ -24,6 +24,11 @@ def host():
 def test_a_caller_without_the_key_is_refused_and_the_host_goes_on(run, levels):
     with pytest.raises(AuthenticationError):
         Client(("127.0.0.1", int(os.environ[HOST].partition(":")[0])), authkey=b"another run's")
+    assert run() == levels
+
+
+def test_a_flow_runs_after_one_that_was_announced_and_never_came(run, levels):
+    announce_flow()
     assert run() == levels
 
 
