@@ -99,14 +99,13 @@ class Store:
 
     def measured(self, modality: Modality, rate: Resolution) -> tuple[NDArray[np.bool_], NDArray[np.int64]]:
         """A stream's `valid` and `offsets`, without its values."""
-        file, _, name = self._columns(modality, rate)
-        flags = file.table([name]).column(0).combine_chunks()
-        return flags.flatten().to_numpy(zero_copy_only=False), flags.offsets.to_numpy().astype(np.int64)
+        file, _, flags = self._columns(modality, rate)
+        return _flags(file, flags)
 
     def stream(self, modality: Modality, rate: Resolution = "words") -> Ragged:
         """Read one stream. A large one is mapped from a temporary file and not held in memory."""
-        valid, offsets = self.measured(modality, rate)
-        file, name, _ = self._columns(modality, rate)
+        file, name, flags = self._columns(modality, rate)
+        valid, offsets = _flags(file, flags)
         chunks, shape = file.chunks(name), (len(valid), len(self.names(modality, rate)))
         if self._unpacked and math.prod(shape):
             return Ragged(_shared(chunks, shape, self._unpacked / f"{modality}-{rate}"), valid, offsets)
@@ -151,6 +150,11 @@ class Store:
             raise AffectflowError(f"The store has no {modality} stream, only {', '.join(self.info.streams)}.")
         if rate == "grid" and (modality == "text" or self.info.grid_step is None):
             raise AffectflowError(f"The store has no grid for {modality}.")
+
+
+def _flags(file: ParquetFile, name: str) -> tuple[NDArray[np.bool_], NDArray[np.int64]]:
+    flags = file.table([name]).column(0).combine_chunks()
+    return flags.flatten().to_numpy(zero_copy_only=False), flags.offsets.to_numpy().astype(np.int64)
 
 
 def _shared(chunks: Iterable[NDArray[np.float32]], shape: tuple[int, int], path: Path) -> NDArray[np.float32]:

@@ -6,7 +6,7 @@ from typing import Any
 
 from affectflow import training
 from affectflow.errors import AffectflowError
-from affectflow.files import atomic_path, file_digest, file_stamp, value_digest
+from affectflow.files import file_digest, file_stamp, value_digest, write_whole
 from affectflow.identity import declared_versions
 from affectflow.options import parse_options
 from affectflow.pipeline.execution.fits.code import method_code
@@ -38,9 +38,7 @@ def method_fingerprint(workspace: Workspace, name: str) -> dict[str, Any]:
         / value_digest([installed, code, list(params.used), entries, params.train.model_dump()])
     )
     if is_own(params.methods[name].kind) or not note.exists():  # Its defaults may come from anywhere.
-        found = check_method(params, name)
-        with atomic_path(note) as path:
-            path.write_text(json.dumps(found))
+        write_whole(note, json.dumps(check_method(params, name)))
     found = json.loads(note.read_text())
     return method_code(params.methods[name].kind, found["fine_tunes"]) | {
         "release": stage_version("train"),

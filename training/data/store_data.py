@@ -1,7 +1,6 @@
 """A store as all fits on it see it: what they share is read once."""
 
 from functools import cache
-from hashlib import sha256
 from typing import Any
 
 import numpy as np
@@ -52,4 +51,4 @@ class StoreData:
             return np.array(list(map(value_digest, written_words(self.store))), "S")
         stream = self.store.stream(modality, resolution)
         rows = (stream[row] for row in range(len(self.store)))
-        return np.array([sha256(r.valid.tobytes() + r.values.tobytes()).hexdigest() for r in rows], "S")
+        return np.array([bytes_digest(r.valid.tobytes() + r.values.tobytes()) for r in rows], "S")

@@ -13,7 +13,7 @@ from safetensors.torch import load_file
 from safetensors.torch import save as to_bytes
 
 from affectflow.errors import AffectflowError
-from affectflow.files import atomic_path, writing
+from affectflow.files import atomic_path, write_whole, writing
 from affectflow.options import parse_options
 from affectflow.store.recipe import Recipe
 from affectflow.training.fitting.options import TrainOptions
@@ -51,17 +51,16 @@ class Card(BaseModel):
 def save_weights(path: Path, model: Method) -> None:
     # The copies part tensors that share memory, which safetensors refuses.
     weights = {name: value.to("cpu", copy=True).contiguous() for name, value in model.state_dict().items()}
-    with writing(path.parent), atomic_path(path) as partial:
+    with writing(path.parent):
         # safetensors' own writer makes a file that only its owner may read, whatever the umask.
-        partial.write_bytes(to_bytes(weights))
+        write_whole(path, to_bytes(weights))
 
 
 def save(folder: Path, card: Card, weights: Path) -> None:
     with writing(folder):
         with atomic_path(folder / WEIGHTS_FILE) as partial:
             shutil.copyfile(weights, partial)
-        with atomic_path(folder / CARD_FILE) as partial:
-            partial.write_text(card.model_dump_json(indent=1), encoding="utf-8")
+        write_whole(folder / CARD_FILE, card.model_dump_json(indent=1))
 
 
 def read_card(folder: Path) -> Card:

@@ -15,7 +15,7 @@ from zipfile import BadZipFile
 import numpy as np
 from filelock import FileLock
 
-from affectflow.files import PARTIAL_SUFFIX, atomic_path, file_digest, value_digest, writing
+from affectflow.files import PARTIAL_SUFFIX, atomic_path, file_digest, value_digest, write_whole, writing
 from affectflow.pipeline.execution.fits.units import Fit
 from affectflow.pipeline.workspace.own_files.ledger import Ledger, Places
 from affectflow.training.evaluation.testing import Tested
@@ -121,5 +121,5 @@ def _read(path: Path) -> Any:
 
 
 def _write(path: Path, value: Any) -> None:
-    with writing(path.parent), atomic_path(path) as partial:
-        partial.write_text(json.dumps([value_digest(value), value]))
+    with writing(path.parent):
+        write_whole(path, json.dumps([value_digest(value), value]))

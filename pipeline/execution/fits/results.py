@@ -47,12 +47,14 @@ def write_fits(plan: Plan, models: Path, results: Path) -> None:
         write_table(results / files.VALIDATION_FILE, pd.concat(_predictions(plan, fits, "valid")), about)
         write_table(results / files.HISTORY_FILE, history)
         _write_curves(results / "curves", history)
-        for name in (files.GENERATED_LABELS_FILE, files.TRIALS_FILE):
-            write_nothing(results / name)  # DVC needs every output.
         if generated := list(_generated(plan, fits)):
             write_table(results / files.GENERATED_LABELS_FILE, pd.concat(generated))
+        else:
+            write_nothing(results / files.GENERATED_LABELS_FILE)  # DVC needs every output.
         if plan.entry.search:
             write_table(results / files.TRIALS_FILE, *_trials(plan))
+        else:
+            write_nothing(results / files.TRIALS_FILE)
 
 
 def _about(plan: Plan, fits: Fits) -> dict[str, Any]:
@@ -131,7 +133,6 @@ def _trials(plan: Plan) -> tuple[pd.DataFrame, dict[str, Any]]:
     return table, {
         "options": names,
         "criterion": best.metric,
-        "higher_is_better": best.higher_is_better,
         "on": searches[0].referee.on,
         "seed": plan.entry.search_seed,
     }
