@@ -19,9 +19,11 @@ extractors:
   bert: {kind: hf_text}
   egemaps: {kind: opensmile, set: eGeMAPSv02}
   compare: {kind: opensmile, set: ComParE_2016}
+  functionals: {kind: opensmile, set: eGeMAPSv02, level: functionals}
   covarep: {kind: covarep}
   mfcc: {kind: librosa}
   wav2vec2: {kind: hf_audio}
+  whisper: {kind: hf_audio, model: openai/whisper-base}
   facemesh: {kind: facemesh}
   openface: {kind: openface}
   face_embedding: {kind: hf_vision}

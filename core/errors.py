@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 
 MEDIA_ABSENT = "media file is absent"
+NOT_IN_TABLE = "the feature table has no such id"
+UNKNOWN_TEXT = "the text model does not know this script"
 
 
 def first_few(names: Sequence[str], shown: int, separator: str = ", ") -> str:

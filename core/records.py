@@ -117,6 +117,8 @@ class Clip:
     audio: Media | None = None
     video: Media | None = None
     text_features: Media | None = None
+    id: str = ""
+    """Given only to a feature table, since an id may spell out the label."""
 
 
 @dataclass(frozen=True)

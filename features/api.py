@@ -32,6 +32,8 @@ def extract(kind: str, media: Recording | None = None, *, text: str | None = Non
     if extractor.modality == "text" and text is None:
         raise AffectflowError(f"'{kind}' reads a transcript: call extract('{kind}', text='...').")
     clip = _clip(media, text or "")
+    if clip.audio and not extractor.in_workers:
+        clip = replace(clip, id=Path(clip.audio.path).stem)
     try:
         frames = extractor.extract(extractor.inputs(clip))
     except MediaError as error:
@@ -58,7 +60,9 @@ def align_words(media: Recording, text: str, **options: Any) -> list[Word]:
 
 def loaded(extractor: type[Extractor], options: Mapping[str, Any]) -> Extractor:
     """The process's one instance of an extractor with these options."""
-    return _load(extractor, parse_options(extractor.Options, options, "").model_dump_json())
+    parsed = parse_options(extractor.Options, options, "")
+    # A table is looked at each time, since it may have been edited.
+    return _load(extractor, parsed.model_dump_json()) if extractor.in_workers else extractor(parsed)
 
 
 @cache

@@ -5,7 +5,15 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from affectflow.errors import MEDIA_ABSENT, AffectflowError, ClipError, MediaError, PassingError
+from affectflow.errors import (
+    MEDIA_ABSENT,
+    NOT_IN_TABLE,
+    UNKNOWN_TEXT,
+    AffectflowError,
+    ClipError,
+    MediaError,
+    PassingError,
+)
 from affectflow.features.extractor import Extractor
 from affectflow.records import Clip, Frames, Problem, ProblemKind
 
@@ -44,7 +52,7 @@ def _alone(extractor: Extractor, clip: Clip) -> ClipOutcome:
         return ClipOutcome.failure(extractor.modality, str(error))
     except ClipError as error:
         kind: ProblemKind = (
-            "failed" if isinstance(error, MediaError) and str(error) != MEDIA_ABSENT else "absent"
+            "failed" if isinstance(error, MediaError) and not _is_counted(str(error)) else "absent"
         )
         return ClipOutcome(Frames.empty((), extractor.problem(kind, str(error))))
     except (OSError, AffectflowError):
@@ -74,4 +82,8 @@ def _checked(extractor: Extractor, clip: Clip, frames: Frames) -> ClipOutcome:
 
 def is_missing(problem: Problem) -> bool:
     """Whether a problem counts towards `max_missing`. A readable clip with no face or sound does not."""
-    return problem.kind == "failed" or problem.reason == MEDIA_ABSENT
+    return problem.kind == "failed" or _is_counted(problem.reason)
+
+
+def _is_counted(reason: str) -> bool:
+    return reason.partition(":")[0] in (MEDIA_ABSENT, NOT_IN_TABLE, UNKNOWN_TEXT)

@@ -20,7 +20,7 @@ class Extractor(ABC):
     it to validate the options. A clip's result must not depend on the other clips in its chunk.
     """
 
-    modality: ClassVar[str]
+    modality: str
     """`text`, `audio` or `vision`."""
     name: ClassVar[str]
     """Of an aligner or a recogniser. Other extractors are named in `params.yaml`."""
@@ -37,6 +37,8 @@ class Extractor(ABC):
     memory_gb: ClassVar[float] = 1.0
     """What one worker needs."""
     batch_size: ClassVar[int] = 16
+    in_workers: ClassVar[bool] = True
+    """False for the built-ins that only look values up or join them, which is quicker than any cache."""
 
     class Options(base.Options):
         pass
@@ -45,6 +47,15 @@ class Extractor(ABC):
 
     def __init__(self, options: Any) -> None:
         self.options = options
+
+    @classmethod
+    def modality_of(cls, options: Any) -> str:
+        return cls.modality
+
+    @classmethod
+    def pools_spread(cls, options: Any) -> bool:
+        """Whether a word also gets each column's deviation, as suits measures that move within a word."""
+        return False
 
     @classmethod
     def prepare(cls, options: Any) -> dict[str, str]:

@@ -15,6 +15,8 @@ EXTRACTORS: Registry[Extractor] = Registry(
         "facemesh": "affectflow.features.vision.facemesh:FaceMesh",
         "openface": "affectflow.features.vision.openface:OpenFace",
         "hf_vision": "affectflow.features.vision.hf_vision:HfVision",
+        "feature_table": "affectflow.features.tables.feature_table:FeatureTable",
+        "joined": "affectflow.features.joined:Joined",
         "published_text": "affectflow.features.published.extractors:PublishedText",
         "published_audio": "affectflow.features.published.extractors:PublishedAudio",
         "published_vision": "affectflow.features.published.extractors:PublishedVision",

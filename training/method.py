@@ -4,10 +4,11 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self, cast
 
 import torch
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
+from pydantic.fields import FieldInfo
 from torch import Tensor, nn
 
 from affectflow.identity import departures
@@ -31,6 +32,13 @@ def by_corpus(usual: Any, **readers: Any) -> Any:
     return Field(None, json_schema_extra={"usual": usual, **readers})
 
 
+def since_added(default: Any, before: Any) -> Any:
+    """The default of an option that changes a model's layers. A checkpoint that lacks it has `before`."""
+    if isinstance(default, FieldInfo):  # from `by_corpus`
+        return by_corpus(**cast(dict[str, Any], default.json_schema_extra), before=before)
+    return Field(default, json_schema_extra={"before": before})
+
+
 class MethodOptions(BaseOptions):
     """The options that every method has."""
 
@@ -44,31 +52,38 @@ class MethodOptions(BaseOptions):
     """What chooses the checkpoint where labels are classes. For scores it is the mean absolute error."""
     modality_dropout: Annotated[float, Field(ge=0, le=1)] = 0.0
     """In each epoch, a row keeps one of its modalities and lacks each other one with this chance."""
+    weight_averaging: Dropout = 0.0
+    """Validate and keep a running average of the weights, in which each step leaves the past this share."""
     step_erasure: bool = False
     """Train with P4's damage: half of the rows lose a random share of their steps."""
 
     @classmethod
-    def _corpus_defaults(cls) -> dict[str, dict[str, Any]]:
+    def _marked(cls, key: str) -> dict[str, dict[str, Any]]:
         extras = {name: field.json_schema_extra for name, field in cls.model_fields.items()}
-        return {name: extra for name, extra in extras.items() if isinstance(extra, dict) and "usual" in extra}
+        return {name: extra for name, extra in extras.items() if isinstance(extra, dict) and key in extra}
+
+    @classmethod
+    def implied(cls) -> dict[str, Any]:
+        """The options that a checkpoint means by lacking them."""
+        return {name: extra["before"] for name, extra in cls._marked("before").items()}
 
     @model_validator(mode="before")
     @classmethod
     def _null_follows_the_corpus(cls, values: Any) -> Any:
         if not isinstance(values, dict):
             return values
-        open_ = cls._corpus_defaults()
+        open_ = cls._marked("usual")
         return {name: value for name, value in values.items() if value is not None or name not in open_}
 
     def for_corpus(self, reader: str) -> Self:
         """These options with every null that stands for a corpus's default filled in."""
-        defaults = self._corpus_defaults().items()
+        defaults = self._marked("usual").items()
         filled = {name: d.get(reader, d["usual"]) for name, d in defaults if getattr(self, name) is None}
         return self.model_validate({**self.model_dump(), **filled})
 
     def departures(self) -> dict[str, Any]:
         """Those that are not at their usual value."""
-        usual = {name: defaults["usual"] for name, defaults in self._corpus_defaults().items()}
+        usual = {name: defaults["usual"] for name, defaults in self._marked("usual").items()}
         return {n: v for n, v in departures(self).items() if n not in usual or getattr(self, n) != usual[n]}
 
     def for_damaged_rows(self) -> Self:
@@ -137,7 +152,7 @@ class Method(nn.Module):
     class Options(MethodOptions):
         pass
 
-    version: ClassVar[int] = 1
+    version: ClassVar[int] = 2
     """Stands for a built-in class's code in a fit's key. This one is for the loop and shared layers."""
     min_modalities: ClassVar[int] = 1
     needs_aligned: ClassVar[bool] = False

@@ -10,7 +10,7 @@ import numpy as np
 from affectflow.device import pick_device
 from affectflow.errors import AffectflowError
 from affectflow.records import Label, Modality
-from affectflow.store.recipe import Recipe
+from affectflow.store.recipe import FEATURE_TABLE, Recipe
 from affectflow.store.store import Store
 from affectflow.training.data.feed import Feed
 from affectflow.training.data.streams import Streams
@@ -20,6 +20,7 @@ from affectflow.training.tasks.registry import task_of
 
 # These say where an extractor finds its program, weights or input, which differs from machine to machine.
 LOCATING_OPTIONS = {"binary", "csv_dir", "model_dir", "revision"}
+TABLE_OPTIONS = {"path", "encoding", "columns", "ignore_columns"}
 
 
 @dataclass(frozen=True)
@@ -46,14 +47,16 @@ def predict(model_dir: Path, store: Store, *, allow: Collection[str] = ()) -> li
     cards, device = _cards(model_dir), pick_device()
     recipe = next(iter(cards.values())).recipe
     _check_features(recipe, store.info)
-    open_source = cache(lambda resolution, model, known: Streams(store, resolution, model, device, known))
+    open_source = cache(
+        lambda resolution, model, widths: Streams(store, resolution, model, device, dict(widths))
+    )
     modalities, task = tuple(recipe.streams), task_of(recipe.corpus.target)
     used = np.zeros((len(store), len(modalities)), bool)
     beliefs = []
     for folder, card in cards.items():
         model = checkpoint.load(folder, card, device, allow)
-        source = open_source(card.settings.streams, card.spec.text_model, card.spec.modalities)
-        feed = Feed(source, np.arange(len(store)), card.spec.normalisers)
+        source = open_source(card.settings.streams, card.spec.text_model, tuple(card.spec.widths.items()))
+        feed = Feed(source, np.arange(len(store)), card.spec.normalisers, by_speaker=card.spec.by_speaker)
         outputs = run_subsets(model, feed, np.ones((1, len(source.modalities)), bool))[0]
         used[:, np.isin(modalities, source.modalities)] |= feed.available
         beliefs.append(card.spec.labels.beliefs(outputs))
@@ -89,16 +92,20 @@ def _check_features(recipe: Recipe, stored: Recipe) -> None:
     for modality, trained in recipe.streams.items():
         given = stored.streams[modality]
         made = [
-            (s.kind, s.columns, s.backend.get("model"), s.backend.get("revision")) for s in (trained, given)
+            [(p.kind, p.columns, p.backend.get("model"), p.backend.get("revision")) for p in stream.parts]
+            for stream in (trained, given)
         ]
-        if made[0] != made[1]:
+        # Spreads come last, so a model that was trained without them reads the columns before.
+        if made[0] != made[1] or trained.spread not in ((), given.spread):
             raise AffectflowError(
                 f"The store's {modality} features ({given.extractor}) are not of the kind, or from the "
                 f"weights, that the model was trained on ({trained.extractor})."
             )
-        for name in sorted(trained.options.keys() & given.options.keys() - LOCATING_OPTIONS):
-            if given.options[name] != trained.options[name]:
-                raise AffectflowError(
-                    f"The store's {modality} features were made with {name}: {given.options[name]}, "
-                    f"but the model's with {name}: {trained.options[name]}."
-                )
+        for then, now in zip(trained.parts, given.parts, strict=True):
+            locating = TABLE_OPTIONS if then.kind == FEATURE_TABLE else LOCATING_OPTIONS
+            for name in sorted(then.options.keys() & now.options.keys() - locating):
+                if now.options[name] != then.options[name]:
+                    raise AffectflowError(
+                        f"The store's {modality} features were made with {name}: {now.options[name]}, "
+                        f"but the model's with {name}: {then.options[name]}."
+                    )

@@ -45,6 +45,8 @@ class Spec(_Record):
     training_ids: tuple[str, ...]
     normalisers: dict[Modality, Normaliser]
     """A modality that no training row has gets none, and is absent for this model."""
+    by_speaker: bool = False
+    """Whether audio and vision are standardised by each speaker's own rows instead."""
     text_model: TextSource | None = None
     """Given where it is fine-tuned."""
     vocabulary: tuple[int, ...] = ()

@@ -6,6 +6,13 @@ from pydantic import BaseModel, ConfigDict, ValidationInfo, field_validator
 
 from affectflow.records import Column, FaceChoice, Modality, Target
 
+JOINED, FEATURE_TABLE = "joined", "feature_table"
+
+
+def of_part(part: str, name: str) -> str:
+    """What a joined stream calls a column or a version of one of its parts."""
+    return f"{part}.{name}"
+
 
 class _Frozen(BaseModel):
     model_config = ConfigDict(frozen=True)
@@ -21,6 +28,8 @@ class StreamRecipe(_Frozen):
     backend: dict[str, str] = {}
     """Library versions; also `model` and `revision` where it runs a pretrained model."""
     columns: tuple[Column, ...]
+    spread: tuple[str, ...] = ()
+    """The columns whose deviation within each word or grid step is pooled too."""
 
     @field_validator("options")
     @classmethod
@@ -40,7 +49,24 @@ class StreamRecipe(_Frozen):
     @property
     def pooled_names(self) -> tuple[str, ...]:
         """The columns per word or grid step."""
-        return (*self.frame_names, "voiced_share") if self.has_voicing else self.frame_names
+        return (*self.frame_names, *["voiced_share"] * self.has_voicing, *(f"{n}_std" for n in self.spread))
+
+    @property
+    def parts(self) -> list["StreamRecipe"]:
+        """The extractors that it joins, or else itself."""
+        if self.kind != JOINED:
+            return [self]
+        parts = []
+        for name, entry in self.options["parts"].items():
+            prefix, options = of_part(name, ""), {key: value for key, value in entry.items() if key != "kind"}
+            backend = {k.removeprefix(prefix): v for k, v in self.backend.items() if k.startswith(prefix)}
+            columns = tuple(column for column in self.columns if column.name.startswith(prefix))
+            parts.append(
+                StreamRecipe(
+                    extractor=name, kind=entry["kind"], options=options, backend=backend, columns=columns
+                )
+            )
+        return parts
 
 
 class CorpusRecipe(_Frozen):

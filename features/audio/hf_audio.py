@@ -1,4 +1,4 @@
-"""Hidden states of a wav2vec2-, HuBERT- or WavLM-style model."""
+"""Hidden states of Whisper's encoder, or of a wav2vec2-, HuBERT- or WavLM-style model."""
 
 from typing import Any, Literal
 
@@ -31,12 +31,18 @@ class HfAudio(ModelExtractor):
         from transformers import AutoModel
 
         from affectflow.features.audio.waveform_model import WaveformModel
+        from affectflow.features.audio.whisper_encoder import WhisperEncoder
 
         super().__init__(options)
-        self._model = WaveformModel(options.pretrained, AutoModel)
+        self._model: WhisperEncoder | WaveformModel
+        if _is_whisper(options):
+            self._model = WhisperEncoder(options.pretrained)
+            encoder = self._model.encoder
+        else:
+            self._model = WaveformModel(options.pretrained, AutoModel)
+            encoder = self._model.model.encoder
         self._layers = _layers(options)
         # Later layers are not run. One more is kept, since some models normalise their last output.
-        encoder = self._model.model.encoder
         encoder.layers = encoder.layers[: max(self._layers) + 1]
         prefixes = ["hidden"] if options.combine == "mean" else [f"layer{layer}" for layer in self._layers]
         width = self._model.config.hidden_size
@@ -54,15 +60,19 @@ class HfAudio(ModelExtractor):
         return torch.stack(states).mean(dim=0) if self.options.combine == "mean" else torch.cat(states, dim=1)
 
 
+def _is_whisper(options: HfAudio.Options) -> bool:
+    return options.pretrained.config("config").get("model_type") == "whisper"
+
+
 def _layers(options: HfAudio.Options) -> list[int]:
     """The chosen layers, counted from 0."""
     config = options.pretrained.config("config")
     # SEW's transformer runs at a lower rate than its convolutions, so its layers have other times.
-    if "conv_stride" not in config or config.get("squeeze_factor", 1) != 1:
+    if not _is_whisper(options) and ("conv_stride" not in config or config.get("squeeze_factor", 1) != 1):
         raise AffectflowError(
-            f"The model '{options.model}' is not in the style of wav2vec2, HuBERT or WavLM."
+            f"The model '{options.model}' is not in the style of wav2vec2, HuBERT or WavLM, nor a Whisper."
         )
-    known = range(config["num_hidden_layers"] + 1)
+    known = range(config["encoder_layers" if _is_whisper(options) else "num_hidden_layers"] + 1)
     if options.layers == "all":
         return list(known)
     for layer in options.layers:

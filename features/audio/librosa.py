@@ -49,6 +49,10 @@ class Librosa(Extractor):
                 raise ValueError("min_pitch must be below max_pitch.")
             return self
 
+    @classmethod
+    def pools_spread(cls, options: Options) -> bool:
+        return True
+
     def __init__(self, options: Options) -> None:
         super().__init__(options)
         names = {

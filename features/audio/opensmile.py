@@ -1,20 +1,22 @@
-"""openSMILE's low-level descriptors, every 10 ms.
+"""openSMILE's low-level descriptors, every 10 ms, or its functionals of a whole clip.
 
 openSMILE joins measures by frame number, though their windows have different centres. Here each
 column is moved by whole frames, so that a row describes one moment.
 """
 
-from typing import Literal
+from typing import Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import model_validator
 
 from affectflow.features.audio.frame_times import frame_spans
 from affectflow.features.extractor import Extractor
 from affectflow.features.media.audio import SAMPLE_RATE, read_audio
 from affectflow.features.spans import nearest
-from affectflow.records import Clip, Column, Frames
+from affectflow.records import Clip, Column, Frames, Problem
 
+FRAME_SETS = ("eGeMAPSv02", "ComParE_2016")  # those whose windows are known here
 HOP = SAMPLE_RATE // 100  # samples
 TAIL = 10 * HOP  # samples mirrored past the clip's end, so that its last moments get whole windows
 LOUDEST = 32767 / 32768  # the package converts samples to 16 bits, where a louder one would wrap around
@@ -37,12 +39,30 @@ class OpenSmile(Extractor):
     batch_size = 64
 
     class Options(Extractor.Options):
-        set: Literal["eGeMAPSv02", "ComParE_2016"] = "eGeMAPSv02"
+        set: Literal["eGeMAPSv02", "ComParE_2016", "IS09", "IS10", "IS13", "emobase"] = "eGeMAPSv02"
+        level: Literal["frames", "functionals"] = "frames"
+        """`functionals` gives one vector for the whole clip."""
+
+        @model_validator(mode="after")
+        def _has_frames(self) -> Self:
+            if self.level == "frames" and self.set not in FRAME_SETS:
+                raise ValueError(
+                    f"{self.set} needs `level: functionals`. For frames, choose {' or '.join(FRAME_SETS)}."
+                )
+            return self
+
+    @classmethod
+    def pools_spread(cls, options: Options) -> bool:
+        return options.level == "frames"
 
     def __init__(self, options: Options) -> None:
         from opensmile import FeatureLevel, FeatureSet, Smile
 
         super().__init__(options)
+        if options.level == "functionals":
+            self._smile = Smile(FeatureSet[options.set], FeatureLevel.Functionals)
+            self.columns = tuple(map(Column, self._smile.feature_names))
+            return
         self._smile = Smile(FeatureSet[options.set], FeatureLevel.LowLevelDescriptors)
         names = self._smile.feature_names
         self.columns = tuple(
@@ -59,7 +79,10 @@ class OpenSmile(Extractor):
         problems = list(sound.problems)
         if (loud := np.mean(abs(sound.samples) > 1)) > NOTED_CLIPPING:
             problems.append(self.problem("repaired", f"samples above full scale were clipped: {loud:.1%}"))
-        samples = np.pad(sound.samples.clip(-1, LOUDEST), (0, TAIL), "symmetric")
+        samples = sound.samples.clip(-1, LOUDEST)
+        if self.options.level == "functionals":
+            return self._functionals(samples, problems)
+        samples = np.pad(samples, (0, TAIL), "symmetric")
         raw = self._smile(samples, SAMPLE_RATE)[0].T  # Row k holds the windows that start at k hops.
         count = max(1, (length - 1) // HOP)
         long_rows = np.maximum(np.arange(count) - LONG_WINDOW_LEAD, 0)
@@ -70,6 +93,14 @@ class OpenSmile(Extractor):
         values[:, self._per_period] = raw[:, self._per_period][_period_rows(pitched, long_rows)]
         start, end = frame_spans(count, HOP, HOP, length)
         return self.frames(values, start, end, voiced=pitched[long_rows], problems=problems)
+
+    def _functionals(self, samples: NDArray[np.float32], problems: list[Problem]) -> Frames:
+        if (lacking := TAIL - len(samples)) > 0:
+            problems.append(
+                self.problem("repaired", "the clip is too short for functionals, and was mirrored")
+            )
+        values = self._smile(np.pad(samples, (0, max(lacking, 0)), "symmetric"), SAMPLE_RATE)[0].T
+        return self.frames(values, [0], [len(samples) / SAMPLE_RATE], problems=problems)
 
 
 def _period_rows(pitched: NDArray[np.bool_], long_rows: NDArray[np.intp]) -> NDArray[np.intp]:

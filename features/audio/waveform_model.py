@@ -1,8 +1,6 @@
-"""The forward pass of a wav2vec2-style model over a clip of any length. Importing this imports torch."""
+"""The forward pass of a wav2vec2-style model. Importing this imports torch."""
 
 import math
-from collections.abc import Callable
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -12,18 +10,13 @@ from transformers import AutoConfig, AutoFeatureExtractor
 
 from affectflow.device import fast_float32, has_fast_bfloat16, pick_device
 from affectflow.errors import AffectflowError
-from affectflow.features.audio.frame_times import frame_spans
+from affectflow.features.audio.windowed import WindowedModel
 from affectflow.features.media.audio import SAMPLE_RATE
 from affectflow.pretrained.hub import Pretrained
 
-WINDOW_SECONDS = 20  # attention's cost grows with the square of this
-CONTEXT_SECONDS = 2  # at a window's inner edges: heard by the model, but reported by the neighbour
 
-
-class WaveformModel:
-    """One clip at a time: these models normalise over time, so padding would change their output.
-
-    `auto_class` is `AutoModel` or `AutoModelForCTC`. With `reduced_precision` the model computes in
+class WaveformModel(WindowedModel):
+    """`auto_class` is `AutoModel` or `AutoModelForCTC`. With `reduced_precision` the model computes in
     bfloat16, where the hardware does so natively.
     """
 
@@ -41,39 +34,14 @@ class WaveformModel:
             torch.bfloat16 if reduced_precision and has_fast_bfloat16(self._device) else torch.float32
         )
         self.model = pretrained.load_model(auto_class).to(self._device, self._dtype).eval()
-        self._hop = math.prod(config.conv_stride)
-        self._field = 1 + sum(
+        self.hop = math.prod(config.conv_stride)
+        self.field = 1 + sum(
             (kernel - 1) * math.prod(config.conv_stride[:index])
             for index, kernel in enumerate(config.conv_kernel)
         )
+        self.first_centre = self.field / 2
 
-    def run(
-        self, samples: NDArray[np.float32], select: Callable[[Any], torch.Tensor], **arguments: Any
-    ) -> tuple[NDArray[np.float32], NDArray[np.float64], NDArray[np.float64]]:
-        """`select` takes the model's output for a batch of one and gives [T, D], such as `logits[0]`.
-
-        `arguments` go to the model. Gives those values for the whole clip, and each frame's start and end.
-        """
-        length = len(samples)
-        samples = np.pad(samples, (0, max(0, self._field - length)))
-        count = (len(samples) - self._field) // self._hop + 1
-        size, context = (seconds * SAMPLE_RATE // self._hop for seconds in (WINDOW_SECONDS, CONTEXT_SECONDS))
-        # Windows of equal length, so that the last is never a scrap with little to normalise over.
-        windows = max(1, math.ceil((count - 2 * context) / (size - 2 * context)))
-        edges = np.linspace(context, count - context, windows + 1).astype(int)
-        edges[0], edges[-1] = 0, count
-        parts = []
-        for begin, stop in pairwise(edges):
-            first = max(0, begin - context)
-            last = None if stop == count else (stop + context - 1) * self._hop + self._field
-            values = self._forward(samples[first * self._hop : last], select, arguments)
-            parts.append(values[begin - first : stop - first])
-        return np.concatenate(parts), *frame_spans(count, self._field / 2, self._hop, length)
-
-    def _forward(
-        self, samples: NDArray[np.float32], select: Callable[[Any], torch.Tensor], arguments: dict[str, Any]
-    ) -> NDArray[np.float32]:
+    def forward(self, samples: NDArray[np.float32], **arguments: Any) -> Any:
         inputs = self._preprocess(samples, sampling_rate=SAMPLE_RATE, return_tensors="pt").input_values
-        with torch.inference_mode(), fast_float32(self._device):
-            output = self.model(inputs.to(self._device, self._dtype), **arguments)
-            return select(output).float().cpu().numpy()
+        with fast_float32(self._device):
+            return self.model(inputs.to(self._device, self._dtype), **arguments)

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from affectflow.features.pooling.windows import grid, pool
+from affectflow.features.spans import CLOCK, stretched
 from affectflow.features.timing.chain import as_words
 from affectflow.records import Frames, Modality, Problem, Split, Utterance
 from affectflow.store.aligned import AlignedRow, Steps
@@ -36,9 +37,14 @@ def align_row(
         if modality == "text" and len(frames.values) == len(timing.values):
             by_word[modality] = Steps(frames.values, frames.valid)
             continue
-        by_word[modality] = pool(frames, stream.columns, timing.start, timing.end)
+        # With no recording, the words' times or the frames' are made up, and both stand for the whole row.
+        clock = frames.info.get(CLOCK)
+        is_loose = clock == "none" or (clock and timing.info["aligner"] == "even")
+        timed = stretched(frames, timing.info["duration"]) if is_loose else frames
+        by_word[modality] = pool(timed, stream.columns, timing.start, timing.end, stream.spread)
         if modality != "text" and recipe.grid_step is not None:
-            by_grid[modality] = pool(frames, stream.columns, *steps)
+            timed = stretched(frames, max(ends)) if clock == "none" else frames
+            by_grid[modality] = pool(timed, stream.columns, *steps, stream.spread)
         elif frames.valid.any() and not len(timing.start):
             problems.append(Problem(modality, "absent", "no words and no grid to pool the frames into"))
         if frames.valid.any() and (lacking := int((~by_word[modality].valid).sum())):

@@ -25,16 +25,20 @@ def grid(duration: float) -> tuple[Times, Times]:
     return edges[:-1], edges[1:]
 
 
-def pool(frames: Frames, columns: Sequence[Column], start: Times, end: Times) -> Steps:
+def pool(
+    frames: Frames, columns: Sequence[Column], start: Times, end: Times, spread: Sequence[str] = ()
+) -> Steps:
     """One vector per span, from its valid frames. A span with none is zero and not valid.
 
     `voiced` columns are averaged over voiced frames, or take the nearest voiced frame's value, and the
-    voiced share is appended as a last column. `angle` columns get the circular mean.
+    voiced share is appended. `angle` columns get the circular mean. Last comes the standard deviation of
+    each column that `spread` names, over the same frames as its mean.
     """
     how = np.array([column.pooling for column in columns])
     by_voice, by_angle = np.flatnonzero(how == "voiced"), np.flatnonzero(how == "angle")
-    width = len(columns)
-    values = np.zeros((len(start), width + bool(len(by_voice))), np.float32)
+    width, places = len(columns), {column.name: place for place, column in enumerate(columns)}
+    varying = np.array([places[name] for name in spread], int)
+    values = np.zeros((len(start), width + bool(len(by_voice)) + len(spread)), np.float32)
     valid = np.zeros(len(start), bool)
     if not frames.valid.any():
         return Steps(values, valid)
@@ -58,6 +62,11 @@ def pool(frames: Frames, columns: Sequence[Column], start: Times, end: Times) ->
         if len(by_voice):
             block[:, by_voice] = _shares(weights * voiced[near]) @ nearby[:, by_voice]
             block[:, width] = weights @ voiced[near]
+        if len(varying):
+            plain, when_voiced = (
+                _deviations(_shares(weights * each), nearby[:, varying]) for each in (1, voiced[near])
+            )
+            block[:, -len(varying) :] = np.where(how[varying] == "voiced", when_voiced, plain)
 
     if len(by_voice) and voiced.any():
         unvoiced = np.flatnonzero(valid & (values[:, width] == 0))
@@ -75,6 +84,10 @@ def _shared_seconds(frame_start: Times, frame_end: Times, start: Times, end: Tim
     apart = ~shared.any(axis=1)
     shared[apart] = np.maximum(signed[apart] + REACH_SECONDS, 0)
     return shared
+
+
+def _deviations(weights: NDArray[np.float64], values: NDArray[np.float64]) -> NDArray[np.float64]:
+    return np.sqrt(np.maximum(weights @ values**2 - (weights @ values) ** 2, 0))
 
 
 def _shares(weights: NDArray[np.float64]) -> NDArray[np.float64]:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from affectflow.errors import AffectflowError
+from affectflow.errors import UNKNOWN_TEXT, AffectflowError
 from affectflow.features.model_extractor import ModelExtractor, ModelOptions
 from affectflow.pretrained.wordpieces import NO_WORD, Window, WordPieces
 from affectflow.records import Clip, Column, Frames
@@ -14,11 +14,12 @@ from affectflow.words import TYPICAL_WORD_SECONDS
 
 CPU_PIECES_PER_PASS = 256  # more would be no quicker for each piece, and would hold more padding
 GPU_PIECES_PER_PASS = 16_384
+LEAST_UNKNOWN, UNKNOWN_SHARE = 3, 1 / 3  # of a row's words; fewer may be names or emoji
 
 
 class HfText(ModelExtractor):
     modality = "text"
-    version = 1
+    version = 2
     libraries = ("transformers", "tokenizers")
     memory_gb = 2.0
     batch_size = 128
@@ -68,7 +69,14 @@ class HfText(ModelExtractor):
                 for place, word in window.shared:
                     sums[row][word] += states[place]
                     counts[row][word] += 1
-        return [self._by_word(total / count) for total, count in zip(sums, counts, strict=True)]
+        unknown: list[set[int]] = [set() for _ in clips]
+        for row, window in windows:
+            owners = zip(window.ids, window.words, strict=True)
+            unknown[row] |= {word for id_, word in owners if id_ == self._pieces.unknown_id} - {NO_WORD}
+        return [
+            self._by_word(total / count, len(lost))
+            for total, count, lost in zip(sums, counts, unknown, strict=True)
+        ]
 
     def _passes(self, windows: list[tuple[int, Window]]) -> Iterator[list[tuple[int, Window]]]:
         """Groups of windows of like length, so that little of a pass is padding."""
@@ -97,9 +105,13 @@ class HfText(ModelExtractor):
             )
         return output.hidden_states[self.options.layer].cpu().numpy()
 
-    def _by_word(self, values: NDArray[np.float32]) -> Frames:
+    def _by_word(self, values: NDArray[np.float32], unknown: int) -> Frames:
         if not len(values):
             return Frames.empty(self.names, self.problem("absent", "no transcript"))
         # Text has no clock of its own. Whoever knows the word times puts them in.
         edges = np.arange(len(values) + 1) * TYPICAL_WORD_SECONDS
-        return self.frames(values, edges[:-1], edges[1:])
+        reason = f"{UNKNOWN_TEXT}: {unknown} of {len(values)} words. Choose a `model` of its language"
+        is_foreign = unknown >= max(LEAST_UNKNOWN, UNKNOWN_SHARE * len(values))
+        return self.frames(
+            values, edges[:-1], edges[1:], problems=[self.problem("suspect", reason)] * is_foreign
+        )

@@ -7,8 +7,9 @@ from typing import Any, Literal
 
 import numpy as np
 
-from affectflow.errors import MEDIA_ABSENT, ClipError
+from affectflow.errors import MEDIA_ABSENT
 from affectflow.features.extractor import Extractor
+from affectflow.features.media.length import known_length
 from affectflow.features.timing.aligner import CANNOT_ALIGN, COLUMNS, MISMATCH, NO_SOUND, OTHER_SCRIPT
 from affectflow.features.timing.ctc import BackupAligner, CtcAligner
 from affectflow.features.timing.doubts import doubted_clips, settled
@@ -58,7 +59,7 @@ def time_words(clips: Sequence[Clip], options: TimingOptions, run: RunAligner) -
 def given_times(clip: Clip, times: Sequence[tuple[float, float]]) -> Frames:
     """A corpus's own word times, kept inside the clip."""
     start, end = np.array(times_by_word(clip.words, times), np.float64).reshape(-1, 2).T
-    duration = _length(clip) or float(end.max(initial=0))
+    duration = known_length(clip) or float(end.max(initial=0))
     return _frames(np.clip(start, 0, duration), np.clip(end, 0, duration), "corpus", duration)
 
 
@@ -82,7 +83,7 @@ def _reason(frames: Frames) -> str | None:
 
 
 def _even(clip: Clip, failure: Frames | None) -> Frames:
-    duration = _length(clip) or len(clip.words) * TYPICAL_WORD_SECONDS
+    duration = known_length(clip) or len(clip.words) * TYPICAL_WORD_SECONDS
     if not clip.words:
         return _frames(np.zeros(0), np.zeros(0), "even", duration)
     said = without_marks(clip.words, (mark for mark in find_marks(clip.words) if not mark.may_be_speech))
@@ -102,18 +103,3 @@ def _frames(start: np.ndarray, end: np.ndarray, aligner: str, duration: float) -
     scores = np.full((len(start), 1), aligner == "corpus", np.float32)
     info = {"aligner": aligner, "fit": None, "duration": duration}
     return Frames(scores, start, end, np.ones(len(start), bool), NAMES, info=info)
-
-
-def _length(clip: Clip) -> float | None:
-    for media in filter(None, (clip.audio, clip.video)):
-        if media.end is not None:
-            return media.end - media.start
-        if media.entry:
-            return None
-        from affectflow.features.media.container import clip_length
-
-        try:
-            return clip_length(media)
-        except ClipError:
-            continue
-    return None

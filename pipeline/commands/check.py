@@ -1,10 +1,13 @@
 """`affectflow check`: all that can be known before extraction, and after it the suspect transcripts."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from affectflow.errors import AffectflowError
+from affectflow.errors import AffectflowError, first_few
 from affectflow.features.speech.recogniser import Whisper
+from affectflow.features.tables.feature_table import FeatureTable
+from affectflow.features.tables.sources import same_id
 from affectflow.features.timing.aligner import MISMATCH
 from affectflow.pipeline.corpora.inventory import take_inventory
 from affectflow.pipeline.execution.console import say
@@ -12,13 +15,16 @@ from affectflow.pipeline.execution.job import Job
 from affectflow.pipeline.stages.clips import refuse_long_texts
 from affectflow.pipeline.stages.manifest import refuse_unlearnable
 from affectflow.pipeline.stages.missing import MissingRows
+from affectflow.pipeline.stages.runners import looked_up
 from affectflow.pipeline.workspace.fingerprints import validate_extractors
 from affectflow.pipeline.workspace.kept_splits import KeptSplits
 from affectflow.pipeline.workspace.methods import check_method
 from affectflow.pipeline.workspace.params import Params
 from affectflow.pipeline.workspace.paths import Workspace
+from affectflow.pipeline.workspace.shared_ids import refuse_shared_ids
 from affectflow.records import Utterance
 from affectflow.store.frames import read_frames
+from affectflow.store.recipe import FEATURE_TABLE
 
 SUSPECTS_SHOWN = 50
 
@@ -48,9 +54,33 @@ def _corpus(workspace: Workspace, name: str) -> None:
     for line in [*take_inventory(corpus), *kept.account, *_suspects(workspace, name)]:
         say(f"  {line}")
     refuse_long_texts(corpus.utterances)
-    MissingRows.of(workspace.params, name, corpus.utterances, corpus.folds)
+    _tables(
+        workspace,
+        name,
+        corpus.utterances,
+        MissingRows.of(workspace.params, name, corpus.utterances, corpus.folds),
+    )
     refuse_unlearnable(workspace.params, corpus)
     _speech_models(workspace.params, name, corpus.utterances)
+
+
+def _tables(workspace: Workspace, corpus: str, rows: Sequence[Utterance], missing: MissingRows) -> None:
+    """Feature tables need no extraction, so what they lack is known now."""
+    for name in workspace.params.used.values():
+        if FEATURE_TABLE not in workspace.params.parts(name).values():
+            continue
+        refuse_shared_ids(workspace, corpus, name)
+        job = workspace.job(name)
+        for table in (each for each in job.parts or [job] if each.kind == FEATURE_TABLE):
+            columns, frames = looked_up(table, rows, missing.add)
+            lacking = Counter(f.problems[0].reason.partition(":")[0] for f in frames if not f.valid.any())
+            found = len(rows) - lacking.total()
+            say(f"  {table.name}: {len(columns)} columns for {found:,} of {len(rows):,} rows")
+            for reason, count in lacking.items():
+                say(f"    {reason}: {count:,}")
+            ids = FeatureTable(FeatureTable.Options(**table.options)).source.ids
+            if unused := sorted(set(ids) - {same_id(row.id) for row in rows}):
+                say(f"    ids that no row has: {len(unused):,} ({first_few(unused, 3)})")
 
 
 def _speech_models(params: Params, corpus: str, rows: Sequence[Utterance]) -> None:

@@ -153,6 +153,10 @@ def predict(
     allow: Annotated[
         list[str] | None, Option(metavar="NAME", help="A module:Class or program that the model may run.")
     ] = None,
+    table: Annotated[
+        list[str] | None,
+        Option(metavar="NAME=PATH", help="These files' features, for a model's feature table."),
+    ] = None,
 ) -> None:
     """Score new recordings with a model: one JSON line each."""
     if absent := [path for path in media if not path.is_file()]:
@@ -165,7 +169,10 @@ def predict(
 
     if allow:
         sys.path.append(str(Path.cwd()))
-    answers = predict_media(model_dir, media, text or [], recogniser, allow or [])
+    tables = dict(each.partition("=")[::2] for each in table or [])
+    if not all(tables.values()):
+        raise AffectflowError("--table takes NAME=PATH, such as faces=action_units.csv.")
+    answers = predict_media(model_dir, media, text or [], recogniser, allow or [], tables)
     for answer in answers:
         print(json.dumps(answer))
     if any("error" in answer for answer in answers):

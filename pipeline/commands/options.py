@@ -13,6 +13,7 @@ def resolved_params(workspace: Workspace) -> str:
     """As a `params.yaml`, it gives the results of the workspace's own."""
     params = workspace.params
     values = params.model_dump(mode="json")
+    values["extractors"] = {name: params.written_out(name) for name in params.extractors}
     for section, names in (("corpora", params.corpora), ("extractors", values["streams"].values())):
         values[section] = {name: with_defaults(f"{section}.{name}", values[section][name]) for name in names}
     readers = {corpus: _known_as(workspace, corpus) for corpus in params.corpora}

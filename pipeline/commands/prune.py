@@ -116,7 +116,7 @@ def _refuse_while_at_work(workspace: Workspace) -> None:
 
 def _jobs(workspace: Workspace, corpus: str, clips: Sequence[Clip]) -> Iterator[tuple[Job, Sequence[Clip]]]:
     params = workspace.params
-    yield from ((workspace.job(name), clips) for name in params.used.values())
+    yield from ((job, clips) for name in params.used.values() for job in workspace.job(name).cached)
     if recogniser := params.recogniser(corpus):
         yield Job.of(Whisper, recogniser), clips
     for aligner, options in params.timing.chain():

@@ -5,9 +5,12 @@ from collections import Counter
 from collections.abc import Sequence
 from unicodedata import normalize
 
+from affectflow.errors import AffectflowError, first_few
 from affectflow.files import value_digest
 from affectflow.pipeline.corpora.splits import Folds, TiedRows, Validated, enough_groups, validation_rows
-from affectflow.records import Split, Utterance
+from affectflow.records import SPLITS, Split, Utterance
+
+MOST_SPEAKERS = 200  # each is a fold, which lists every row
 
 
 def given_folds(rows: Sequence[Utterance], names: Sequence[str], source: str) -> Folds:
@@ -36,6 +39,25 @@ def given_folds(rows: Sequence[Utterance], names: Sequence[str], source: str) ->
         folds.append(Validated(fold))
     description = f"{len(order)} folds that test {', '.join(order)} of {source} in turn"
     return Folds(folds, (), f"{description}, with validation rows drawn from the others")
+
+
+def speaker_folds(rows: Sequence[Utterance], count: int | None) -> Folds:
+    """Each speaker is tested once, alone. `count` is the option `folds`."""
+    where = "`split: leave_one_speaker_out`"
+    if unknown := [row.id for row in rows if row.speaker is None]:
+        raise AffectflowError(
+            f"{where} needs every row's speaker, and these have none: {first_few(unknown, 3)}."
+        )
+    speakers = [str(row.speaker) for row in rows]
+    if not len(SPLITS) <= (found := len(set(speakers))) <= MOST_SPEAKERS:
+        raise AffectflowError(
+            f"{where} needs {len(SPLITS)} to {MOST_SPEAKERS} speakers, and there are {found:,}."
+            + " Set `split: grouped`." * (found > MOST_SPEAKERS)
+        )
+    if count not in (None, found):
+        raise AffectflowError(f"{where} makes {found} folds, one for each speaker. Remove `folds`.")
+    description = f"{found} folds that each test one speaker, with validation rows drawn from the others"
+    return Folds(given_folds(rows, speakers, "").folds, ("speaker",), description, official=False)
 
 
 def _natural(name: str) -> list[str | int]:

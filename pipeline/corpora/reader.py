@@ -16,6 +16,7 @@ from pydantic import Field, field_validator, model_validator
 from affectflow import options as base
 from affectflow.errors import AffectflowError
 from affectflow.pipeline.corpora import splits
+from affectflow.pipeline.corpora.given_folds import speaker_folds
 from affectflow.pipeline.corpora.parsing.tree import Tree
 from affectflow.records import Problem, Split, Target, Utterance
 from affectflow.store.recipe import CorpusRecipe
@@ -73,11 +74,13 @@ class Reader(ABC):
     """What `root` should be, for the message when it is not."""
     published: ClassVar[bool] = False
     """The corpus is a set of feature files, read by the `published_*` extractors."""
+    extractor_options: ClassVar[dict[str, dict[str, Any]]] = {}
+    """What `init` adds to its entries under `extractors`, such as a text model of the corpus's language."""
 
     class Options(base.Options):
         root: Path
         """Relative to the workspace, or absolute."""
-        split: Literal["standard", "grouped"] = "standard"
+        split: Literal["standard", "grouped", "leave_one_speaker_out"] = "standard"
         folds: int | None = Field(None, ge=2)
         """Five for a grouped split, unless set."""
         encoding: str | None = None
@@ -136,6 +139,8 @@ class Reader(ABC):
         _check_rows(rows, listing.target, self.root)
         if self.options.split == "grouped":
             split = splits.grouped(rows, self.options.folds or splits.DEFAULT_FOLDS)
+        elif self.options.split == "leave_one_speaker_out":
+            split = speaker_folds(rows, self.options.folds)
         else:
             split = listing.split or splits.held_out(rows)
             if self.options.folds and len(split.folds) == 1:
@@ -143,7 +148,7 @@ class Reader(ABC):
                     f"{self.root}: the standard split has no folds. Set `split: grouped`, or `folds: null`."
                 )
         if faults := splits.faults(rows, split.folds, split.apart):
-            advice = "" if self.options.split == "grouped" else " Mend that, or set `split: grouped`."
+            advice = "" if self.options.split != "standard" else " Mend that, or set `split: grouped`."
             raise AffectflowError(f"{self.root}: {faults[0]}{advice}")
         if split.official is None:
             split = replace(split, official=bool(listing.usual and not split.drawn))

@@ -12,7 +12,7 @@ from affectflow.options import parse_options
 from affectflow.pipeline.workspace.meanwhile import changed_meanwhile
 from affectflow.pipeline.workspace.sources import is_own, library_versions, own_source
 from affectflow.records import MEDIA_FIELDS, Clip, Column, Media
-from affectflow.store.recipe import StreamRecipe
+from affectflow.store.recipe import JOINED, StreamRecipe, of_part
 from affectflow.words import spaced_groups
 
 
@@ -23,6 +23,8 @@ class Job:
     options: dict[str, Any]
     backend: dict[str, str]
     """The versions of the code, the libraries and the model, and the hash of a user's source."""
+    parts: tuple["Job", ...] = ()
+    """The extractors that it joins."""
 
     @classmethod
     def create(cls, name: str, kind: str, options: Mapping[str, Any]) -> "Job":
@@ -30,7 +32,14 @@ class Job:
         extractor = EXTRACTORS.load(kind)
         parsed = parse_options(extractor.Options, options, f"extractors.{name}")
         backend = code_versions(extractor) | own_source(EXTRACTORS, kind) | extractor.prepare(parsed)
-        return cls(name, kind, parsed.model_dump(mode="json"), backend)
+        values = parsed.model_dump(mode="json")
+        entries = values["parts"].items() if kind == JOINED else ()
+        parts = tuple(
+            cls.create(part, entry["kind"], {key: entry[key] for key in entry if key != "kind"})
+            for part, entry in entries
+        )
+        backend |= {of_part(part.name, key): value for part in parts for key, value in part.backend.items()}
+        return cls(name, kind, values, backend, parts)
 
     @classmethod
     def of(cls, extractor: type[Extractor], options: Mapping[str, Any]) -> "Job":
@@ -46,6 +55,15 @@ class Job:
         return self.extractor.Options.model_validate(self.options)
 
     @property
+    def modality(self) -> str:
+        return self.extractor.modality_of(self.parsed_options)
+
+    @property
+    def cached(self) -> list["Job"]:
+        """Itself or its parts, as far as they have rows in the cache."""
+        return [job for job in self.parts or [self] if job.extractor.in_workers]
+
+    @property
     def digest(self) -> str:
         """Names the folder of its rows. An aligner or a recogniser counts by name, so its module may move."""
         known_as = self.kind if is_own(self.kind) else getattr(self.extractor, "name", self.kind)
@@ -57,8 +75,19 @@ class Job:
 
     def stream_recipe(self, columns: tuple[Column, ...]) -> StreamRecipe:
         backend = self.backend | self.extractor.remarks(self.parsed_options)
+        by_prefix = {of_part(part.name, ""): part for part in self.parts} or {"": self}
+        spreading = tuple(
+            key for key, job in by_prefix.items() if job.extractor.pools_spread(job.parsed_options)
+        )
         return StreamRecipe(
-            extractor=self.name, kind=self.kind, options=self.options, backend=backend, columns=columns
+            extractor=self.name,
+            kind=self.kind,
+            options=self.options,
+            backend=backend,
+            columns=columns,
+            spread=tuple(
+                each.name for each in columns if each.pooling != "angle" and each.name.startswith(spreading)
+            ),
         )
 
     def keys(self, clips: Iterable[Clip]) -> list[str]:

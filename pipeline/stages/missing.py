@@ -35,6 +35,7 @@ class MissingRows:
         share: float,
         modalities: Collection[Modality],
         transcribed: bool = False,
+        from_tables: Collection[Modality] = (),
     ) -> None:
         self._corpus, self._rows, self._share = corpus, rows, share
         self._unmeasured: dict[Modality, dict[int, str]] = {modality: {} for modality in modalities}
@@ -52,7 +53,9 @@ class MissingRows:
         self._lost: Counter[str] = Counter()  # by the name of a part
         # Media that no stream reads is not missed.
         needed = [
-            field for modality, field in (("audio", "audio"), ("vision", "video")) if modality in modalities
+            field
+            for modality, field in (("audio", "audio"), ("vision", "video"))
+            if modality in modalities and modality not in from_tables
         ]
         absent = [Problem("media", "absent", MEDIA_ABSENT)]
         self.add(
@@ -69,7 +72,8 @@ class MissingRows:
     @classmethod
     def of(cls, params: Params, corpus: str, rows: Sequence[Utterance], folds: Sequence[Fold]) -> Self:
         entry = params.corpora[corpus]
-        return cls(corpus, rows, folds, entry.max_missing, params.used, bool(entry.transcribe))
+        from_tables = params.used.keys() - params.from_media
+        return cls(corpus, rows, folds, entry.max_missing, params.used, bool(entry.transcribe), from_tables)
 
     def add(self, problems: Mapping[int, Sequence[Problem]]) -> None:
         new = {

@@ -22,7 +22,7 @@ from affectflow.store.tables import read_folds
 def run(workspace: Workspace, corpus: str) -> None:
     params, store, rows = workspace.params, workspace.store(corpus), located_rows(workspace, corpus)
     missing = MissingRows.of(params, corpus, rows, read_folds(store.folds))
-    counted = missing if "audio" in params.used else None
+    counted = missing if "audio" in params.from_media else None
     timings = build_timing(store, rows, params.timing, through_cache(workspace.row_cache), counted)
     if unread := sum(any(p.reason.endswith(OTHER_SCRIPT) for p in timing.problems) for timing in timings):
         say(f"{corpus}: the words of {unread:,} of {len(rows):,} rows are spread evenly, as {OTHER_SCRIPT}.")

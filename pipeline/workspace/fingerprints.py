@@ -46,6 +46,8 @@ def names(params: Params) -> list[str]:
 def params_digest(params: Params, name: str) -> str:
     """Of the params that the stages with this fingerprint read."""
     section, _, entry = name.partition("/")
+    if section == "extractors":
+        return value_digest(json.dumps(params.written_out(entry), default=str))
     include: Any = {
         "methods": {"methods": {entry}, "train": True},
         "report": {"corpora", "methods"},
@@ -72,12 +74,12 @@ def take(workspace: Workspace, name: str) -> Fingerprint:
 
 
 def own_files_digest(workspace: Workspace, name: str, *, as_read: bool = False) -> str | None:
-    if not (ledger := own_ledger(workspace, name)):
+    if not (ledgers := _own_ledgers(workspace, name)):
         return None
     # The manifest does not say where a corpus lies, and the files beside its clips may differ there.
-    by_place = any(reading.of == "place" for reading in ledger.readings())
+    by_place = any(reading.of == "place" for ledger in ledgers for reading in ledger.readings())
     roots = [str(corpus.options.get("root")) for corpus in workspace.params.corpora.values()] * by_place
-    return value_digest([ledger.digest(as_read=as_read), roots])
+    return value_digest([*(ledger.digest(as_read=as_read) for ledger in ledgers), roots])
 
 
 def file(workspace: Workspace, name: str) -> Path:
@@ -99,15 +101,13 @@ def read(workspace: Workspace, name: str) -> Fingerprint:
 
 
 def own_class(params: Params, name: str) -> tuple[str, dict[str, Any]]:
-    """The `module:Class` and options behind a fingerprint, where the class is a user's own."""
+    """The `module:Class` and options behind a fingerprint, for a user's own reader or method."""
     match name.split("/"):
         case ["methods", entry]:
             kind, options = params.methods[entry].kind, params.methods[entry].options
         case ["corpora", entry]:
             kind, options = params.corpora[entry].reader, params.corpora[entry].options
             options.pop("root", None)  # The reader's `inputs` cover it.
-        case ["extractors", entry] if entry != NO_STREAM:
-            kind, options = params.extractor(entry).kind, params.extractor(entry).options
         case _:
             return "", {}
     return (kind, options) if is_own(kind) else ("", {})
@@ -115,21 +115,28 @@ def own_class(params: Params, name: str) -> tuple[str, dict[str, Any]]:
 
 def own_ledger(workspace: Workspace, name: str) -> Ledger | None:
     kind, options = own_class(workspace.params, name)
-    if not kind:
-        return None
+    return (
+        Ledger(workspace.state / "read" / value_digest([name, kind, options]), workspace.places)
+        if kind
+        else None
+    )
+
+
+def _own_ledgers(workspace: Workspace, name: str) -> list[Ledger]:
     section, _, entry = name.partition("/")
-    if section == "extractors":
-        return Ledger(workspace.row_cache / workspace.job(entry).digest, workspace.places)
-    return Ledger(workspace.state / "read" / value_digest([name, kind, options]), workspace.places)
+    if section != "extractors":
+        return [ledger] if (ledger := own_ledger(workspace, name)) else []
+    jobs = workspace.job(entry).cached if any(map(is_own, workspace.params.parts(entry).values())) else []
+    return [Ledger(workspace.row_cache / job.digest, workspace.places) for job in jobs if is_own(job.kind)]
 
 
 def validate_extractors(workspace: Workspace) -> None:
-    params = workspace.params
-    for name in params.extractors.keys() - {NO_STREAM}:
-        entry = params.extractor(name)
-        parse_options(EXTRACTORS.load(entry.kind).Options, entry.options, f"extractors.{name}")
+    params, modalities = workspace.params, {}
+    for name in (name for name in params.extractors if name != NO_STREAM):
+        kind = EXTRACTORS.load((entry := params.extractor(name)).kind)
+        modalities[name] = kind.modality_of(parse_options(kind.Options, entry.options, f"extractors.{name}"))
     for modality, name in params.used.items():
-        if (gives := EXTRACTORS.load(params.extractor(name).kind).modality) != modality:
+        if (gives := modalities[name]) != modality:
             raise AffectflowError(f"streams.{modality} is '{name}', but that extractor gives {gives}.")
 
 
@@ -147,8 +154,9 @@ def _timing(workspace: Workspace) -> Fingerprint:
 def _extractor(workspace: Workspace, name: str) -> Fingerprint:
     if name == NO_STREAM:
         return {}
+    job = workspace.job(name)
     return {
-        **workspace.job(name).backend,
+        **job.backend,
         "stage": stage_version("extract"),
-        "retry": retry_mark(workspace.row_cache, name),
+        "retry": "".join(retry_mark(workspace.row_cache, each.name) for each in job.cached),
     }

@@ -82,7 +82,7 @@ def _renew(workspace: Workspace, name: str, content: Fingerprint) -> None:
 def _noting_own_files(workspace: Workspace, name: str) -> Iterator[None]:
     """For what a user's reader or method reads in the stage's own process. Workers see to theirs."""
     kind, options = fingerprints.own_class(workspace.params, name)
-    if name.startswith("extractors/") or not (ledger := fingerprints.own_ledger(workspace, name)):
+    if not (ledger := fingerprints.own_ledger(workspace, name)):
         yield
         return
     watch = Watch(kind, workspace.places)

@@ -14,6 +14,7 @@ from affectflow.features.timing.chain import TimingOptions
 from affectflow.options import Entry, Options, parse_options, suggestion
 from affectflow.pipeline.workspace.yaml_files import as_yaml, editable, read_yaml
 from affectflow.records import MODALITIES, Modality
+from affectflow.store.recipe import FEATURE_TABLE, JOINED
 from affectflow.training.fitting.entry import MethodEntry
 from affectflow.training.fitting.options import TrainOptions
 
@@ -111,7 +112,35 @@ class Params(Options):
         return {"model": model, "language": self.timing.language} if model else None
 
     def extractor(self, name: str) -> ComponentEntry:
-        return parse_options(ComponentEntry, self.extractors[name], f"extractors.{name}")
+        return parse_options(ComponentEntry, self.written_out(name), f"extractors.{name}")
+
+    def written_out(self, name: str) -> dict[str, Any]:
+        """An entry under `extractors`, with the entries of the parts that it names."""
+        entry = self.extractors[name]
+        if entry.get("kind") != JOINED or isinstance(parts := entry.get("parts"), dict):
+            return entry
+        where = f"extractors.{name}.parts"
+        if not isinstance(parts, list) or not all(isinstance(part, str) for part in parts):
+            raise AffectflowError(f"{where}: give names under `extractors` in square brackets.")
+        for part in parts:
+            if part not in self.extractors:
+                raise AffectflowError(f"{where}: there is no '{part}'. {suggestion(part, self.extractors)}")
+            if parts.count(part) > 1:
+                raise AffectflowError(f"{where}: '{part}' is listed twice.")
+        return entry | {"parts": {part: self.extractors[part] for part in parts}}
+
+    def parts(self, name: str) -> dict[str, str]:
+        """The kind of each extractor that an entry joins, or else its own, by name."""
+        entry = self.written_out(name)
+        entries = entry["parts"] if entry.get("kind") == JOINED else {name: entry}
+        return {
+            part: str(each.get("kind")) if isinstance(each, dict) else "" for part, each in entries.items()
+        }
+
+    @property
+    def from_media(self) -> list[Modality]:
+        """The modalities in use that no feature table supplies."""
+        return [m for m, name in self.used.items() if set(self.parts(name).values()) != {FEATURE_TABLE}]
 
 
 def read_sections(path: Path) -> dict[str, Any]:

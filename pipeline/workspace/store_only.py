@@ -21,7 +21,9 @@ def require_store_as_named(workspace: Workspace) -> None:
         change
         for record in records
         for key, (then, now) in record.params.items()
-        for change in _changes(key, _as_extracted(workspace, record.name, key) or then, now)
+        for change in _changes(
+            key, _as_extracted(workspace, record.name, key) or then, _now(workspace, key, now)
+        )
     ]
     if changes:
         lines = [*dict.fromkeys(changes), f"--store-only cannot apply that. Set it back, or {REBUILD}"]
@@ -36,6 +38,11 @@ def require_store_as_named(workspace: Workspace) -> None:
             f"{mixed[0]} is not from the same run as the rest of the store.\n"
             f"Restore dvc.lock and run `dvc checkout`, or {REBUILD}"
         )
+
+
+def _now(workspace: Workspace, key: str, written: Any) -> Any:
+    section, _, name = key.partition(".")
+    return workspace.params.written_out(name) if section == "extractors" else written
 
 
 def _as_extracted(workspace: Workspace, stage: str, key: str) -> dict[str, Any] | None:

@@ -40,6 +40,8 @@ class Row:
     words: tuple[str, ...]
     steps: dict = field(repr=False)
     extras: dict = field(default_factory=dict)
+    speaker: str | None = ""
+    """Unless given, every four rows have another."""
 
     def without(self, *modalities):
         """The row as a store holds it when it lacks these modalities."""
@@ -137,7 +139,11 @@ def _aligned(row, number, modalities):
     words = [Word(text, STEP * place, STEP * (place + 1), 1.0) for place, text in enumerate(row.words)]
     return AlignedRow(
         Utterance(
-            row.id, row.label, " ".join(row.words), speaker=f"speaker_{number // 4}", extras=row.extras
+            row.id,
+            row.label,
+            " ".join(row.words),
+            speaker=f"speaker_{number // 4}" if row.speaker == "" else row.speaker,
+            extras=row.extras,
         ),
         row.split,
         STEP * max(len(words), 1),

@@ -6,6 +6,7 @@ from dataclasses import replace
 from itertools import repeat
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from affectflow.features.attempt import attempt
@@ -15,14 +16,21 @@ from affectflow.features.registry import EXTRACTORS
 from affectflow.pipeline.demo import CORPUS
 from affectflow.pipeline.demo.face import draw_face
 from affectflow.pipeline.demo.generate import plan
-from affectflow.records import MODALITIES, Clip, Media
+from affectflow.records import MODALITIES, Clip, Column, Media
 from affectflow.words import split_words
 from tests.builders.openface import stand_in
 from tests.builders.sound import RATE, buzz, noise, placed, sound_clip, tone, write_sound
 from tests.builders.video import appearing_face, backdrop, clip_of, write_video
 from tests.conftest import REPOSITORY
 
-KINDS = [kind for kind in EXTRACTORS if not kind.startswith("published_")]
+TABLE = "feature_table"
+ENTRIES = {kind: {"kind": kind} for kind in EXTRACTORS if not kind.startswith("published_")} | {
+    "functionals": {"kind": "opensmile", "level": "functionals"},
+    "whisper": {"kind": "hf_audio", "model": "openai/whisper-tiny"},
+    "joined": {"kind": "joined", "parts": {"a": {"kind": "opensmile"}, "b": {"kind": "librosa"}}},
+    TABLE: {"kind": TABLE, "modality": "audio", "path": "frames.csv"},
+}
+KINDS = list(ENTRIES)
 SPOKEN = [replace(clip_of(CORPUS / f"{take.id}.mp4"), words=split_words(take.text)) for take in plan()[::33]]
 # The odd clips, and the modalities that each lacks.
 LACKS = {
@@ -37,7 +45,33 @@ LACKS = {
 
 
 def kinds_of(modality):
-    return [kind for kind in KINDS if EXTRACTORS.load(kind).modality == modality]
+    """Those that give frames."""
+    kinds = {name: parsed(name) for name in KINDS if name != "functionals"}
+    return [name for name, (kind, options) in kinds.items() if kind.modality_of(options) == modality]
+
+
+def parsed(name, **options):
+    options = ENTRIES[name] | options
+    kind = EXTRACTORS.load(options.pop("kind"))
+    return kind, kind.Options(**options)
+
+
+class Tabulated:
+    """A feature table of librosa's frames, which is written anew for the clips that are asked for."""
+
+    modality = "audio"
+
+    def __init__(self, maker, path):
+        self._maker, self._path, self.names = maker, path, maker.names
+        self.columns = tuple(map(Column, maker.names))
+
+    def of(self, clips):
+        rows = [("another", second, second + 1, *np.ones(len(self.names))) for second in range(2)]
+        for number, frames in enumerate(run(self._maker, *clips)):
+            rows += [(number, *each) for each in np.column_stack([frames.start, frames.end, frames.values])]
+        pd.DataFrame(rows, columns=["id", "start", "end", *self.names]).to_csv(self._path, index=False)
+        kind, options = parsed(TABLE, path=str(self._path))
+        return kind(options), [replace(clip, id=str(number)) for number, clip in enumerate(clips)]
 
 
 @pytest.fixture(scope="module")
@@ -47,12 +81,13 @@ def load(tmp_path_factory):
     def load(kind, **options):
         if kind == "openface":
             options["binary"] = str(stand_in(tmp_path_factory.getbasetemp()))
-        chosen = EXTRACTORS.load(kind)
-        parsed = chosen.Options(**options)
-        if (kind, parsed) not in loaded:
-            chosen.prepare(parsed)
-            loaded[kind, parsed] = chosen(parsed)
-        return loaded[kind, parsed]
+        if kind == TABLE:
+            return Tabulated(load("librosa"), tmp_path_factory.getbasetemp() / "frames.csv")
+        chosen, options = parsed(kind, **options)
+        if (key := (kind, options.model_dump_json())) not in loaded:
+            chosen.prepare(options)
+            loaded[key] = chosen(options)
+        return loaded[key]
 
     return load
 
@@ -81,6 +116,8 @@ def odd(tmp_path_factory):
 
 def run(extractor, *clips):
     """Frames for each clip, as the pipeline gets them. No clip may crash the extractor."""
+    if isinstance(extractor, Tabulated):
+        extractor, clips = extractor.of(clips)
     outcomes = attempt(extractor, [extractor.inputs(clip) for clip in clips])
     assert all(outcome.lasting for outcome in outcomes), [outcome.frames.problems for outcome in outcomes]
     return [outcome.frames for outcome in outcomes]
@@ -108,7 +145,7 @@ def test_importing_the_extractors_imports_no_heavy_library():
     heavy = {"torch", "transformers", "pandas", "numba", "librosa", "opensmile", "ai_edge_litert"}
     code = (
         "import sys; from affectflow.features.registry import EXTRACTORS;"
-        f"[EXTRACTORS.load(kind) for kind in {KINDS}]; print(*{heavy} & set(sys.modules))"
+        f"[EXTRACTORS.load(kind) for kind in EXTRACTORS]; print(*{heavy} & set(sys.modules))"
     )
     assert not subprocess.check_output([sys.executable, "-c", code], text=True).split()
 
@@ -121,7 +158,7 @@ def test_speech_gives_named_finite_columns_in_order_inside_the_clip(load, kind):
     [frames] = run(extractor, SPOKEN[0])
     assert_well_formed(extractor, SPOKEN[0], frames)
     assert frames.valid.mean() > 0.9 and not frames.problems
-    assert frames.values.std(axis=0).any()
+    assert frames.values.std(axis=0 if len(frames.values) > 1 else 1).any()
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -147,7 +184,7 @@ def test_an_odd_clip_gives_valid_frames_or_a_reason(load, odd, kind, case):
     kinds = {problem.kind for problem in frames.problems}
     if extractor.modality in LACKS[case]:
         assert not frames.valid.any() and kinds & {"absent", "failed"}
-    elif (case, extractor.modality) == ("silent", "audio"):
+    elif (case, extractor.modality) == ("silent", "audio") and kind != TABLE:
         assert len(frames.values) and any("silence" in problem.reason for problem in frames.problems)
     else:
         assert frames.valid.any() and kinds <= {"repaired", "suspect"}
@@ -158,7 +195,7 @@ def span_of(frames, chosen):
 
 
 # A transformer's later layers mix the whole clip, so the burst's place is read from its input.
-LOCAL_OPTIONS = {"hf_audio": {"layers": (0,)}}
+LOCAL_OPTIONS = {kind: {"layers": (0,)} for kind in ("hf_audio", "whisper")}
 # By their definitions, these COVAREP columns span 40 ms or more. Its own tests see that they are centred.
 SLOW_COLUMNS = ("HMPD", "peakSlope")
 
@@ -178,7 +215,9 @@ def test_a_tone_burst_is_placed_within_20_ms(load, tmp_path, kind, at):
     telling &= [not name.startswith(SLOW_COLUMNS) for name in frames.names]
     score = np.median((frames.values - background.mean(axis=0))[:, telling] / contrast[telling], axis=1)
     start, end = span_of(frames, (score > 0.5) & frames.valid)
-    assert (start, end) == pytest.approx((at, at + 0.3), abs=0.02)
+    assert (start + end) / 2 == pytest.approx(at + 0.15, abs=0.02)
+    # Whisper's first frames each hear 65 ms, which widens a burst on both sides.
+    assert (start, end) == pytest.approx((at, at + 0.3), abs=0.0325 if kind == "whisper" else 0.02)
 
 
 @pytest.mark.parametrize("kind", kinds_of("audio"))

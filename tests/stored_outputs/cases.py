@@ -61,6 +61,13 @@ CUT = demo_clip(
     face="speaker",
 )
 CLIPS = WHOLE, CUT, Clip()
+# By class, the options that have no default.
+REQUIRED = {
+    "FeatureTable": {"modality": "audio", "path": "own.csv"},
+    "Joined": {
+        "parts": {"frames": {"kind": "opensmile"}, "whole": {"kind": "opensmile", "level": "functionals"}}
+    },
+}
 
 
 @dataclass(frozen=True)
@@ -97,6 +104,13 @@ def openface_tables(folder):
         rows = [row(number, None if number == 9 else (0.5, 0.45)) for number in range(30)]
         write_table(folder / f"{Path(clip.video.path).stem}.csv", rows)
     return folder
+
+
+def timed_table(folder):
+    (folder / "own.csv").write_text(
+        "id,time,u,v,w,x\na,0,1,2,3,.5\na,.1,0,0,0,0\na,.2,2,1,,1\na,1,4,3,2,1\nb,0,1,1,1,1"
+    )
+    return folder / "own.csv"
 
 
 def published_clips(folder):
@@ -169,7 +183,7 @@ def pooling(_):
     audio = Frames(values * valid[:, None], edges[:-1], edges[1:], valid, names, voiced & valid)
     times = given_times(WHOLE, [(0.3 * word, 0.3 * word + 0.22) for word in range(len(WHOLE.words))])
     text = at_word_times(replace(times, values=values[:7], start=edges[:7], end=edges[1:8]), times)
-    stream = StreamRecipe(extractor="any", kind="any", columns=columns)
+    stream = StreamRecipe(extractor="any", kind="any", columns=columns, spread=("level", "pitch"))
     corpus = CorpusRecipe(reader="table", target=Target("score"))
     recipe = Recipe(corpus=corpus, streams={"text": stream, "audio": stream}, grid_step=0.3)
     utterance = Utterance("one", 0.0, " ".join(WHOLE.words))
@@ -219,6 +233,15 @@ CASES = {
     "hf_text.layer": case("hf_text", model=tiny_models.text, layer=1),
     "opensmile": case("opensmile"),
     "opensmile.compare": case("opensmile", set="ComParE_2016"),
+    "opensmile.functionals": case("opensmile", level="functionals"),
+    "hf_audio.whisper": case("hf_audio", model="openai/whisper-tiny", layers=[1, 2]),
+    "feature_table": case(
+        "feature_table",
+        clips=lambda _: [replace(WHOLE, id="a"), Clip(id="b"), Clip()],
+        modality="vision",
+        path=timed_table,
+    ),
+    "joined": case("joined", **REQUIRED["Joined"]),
     "covarep": case("covarep"),
     "covarep.quirks": case("covarep", quirks=True),
     "librosa": case("librosa"),

@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 from unittest.mock import patch
 
 from affectflow.identity import declared_versions
-from tests.stored_outputs.cases import CASES
+from tests.stored_outputs.cases import CASES, REQUIRED
 
 FOLDER = Path(__file__).parents[1] / "fixtures" / "stored_outputs"
 DEFAULTS = "defaults.json"
@@ -32,7 +32,9 @@ def outputs(name):
 
 def defaults(kind):
     """The name under which a class's defaults are recorded, and those that it has now."""
-    return versioned(kind.__name__, declared_versions(kind)), kind.Options().model_dump(mode="json")
+    required = REQUIRED.get(kind.__name__, {})
+    values = kind.Options(**required).model_dump(mode="json", exclude=set(required))
+    return versioned(kind.__name__, declared_versions(kind)), values
 
 
 def record(folder=FOLDER, names=CASES):

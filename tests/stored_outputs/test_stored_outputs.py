@@ -10,7 +10,7 @@ from affectflow.features.speech.recogniser import Whisper
 from affectflow.features.timing.chain import TimingOptions
 from affectflow.identity import departures
 from affectflow.training.methods.registry import METHODS
-from tests.stored_outputs.cases import CASES, ROUNDING
+from tests.stored_outputs.cases import CASES, REQUIRED, ROUNDING
 from tests.stored_outputs.record import (
     BUILT_INS,
     DEFAULTS,
@@ -43,7 +43,8 @@ def test_the_defaults_are_those_recorded_for_the_version(kind):
 
 @pytest.mark.parametrize("kind", BUILT_INS)
 def test_defaults_that_are_written_out_are_no_departure(kind):
-    assert departures(kind.Options(**defaults(kind)[1])) == {}
+    required = REQUIRED.get(kind.__name__, {})
+    assert departures(kind.Options(**required, **defaults(kind)[1])).keys() == required.keys()
 
 
 def test_every_built_in_has_a_version_of_its_own_and_a_case():

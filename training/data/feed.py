@@ -1,6 +1,7 @@
 """Some rows of a store as normalised batches. Only a batch is ever padded."""
 
 from collections.abc import Mapping
+from copy import copy
 
 import numpy as np
 import torch
@@ -8,7 +9,7 @@ import torch
 from affectflow.records import Modality
 from affectflow.training.batch import Batch, Flags, Rows, Stream
 from affectflow.training.data.lengths import within_budget
-from affectflow.training.data.normalisers import tame
+from affectflow.training.data.normalisers import speaker_normalisers, tame
 from affectflow.training.data.streams import Streams
 from affectflow.training.masks import Erasure
 from affectflow.training.spec import Normaliser
@@ -25,16 +26,20 @@ class Feed:
         rows: Rows,
         normalisers: Mapping[Modality, Normaliser],
         allowed: Flags | None = None,
+        by_speaker: bool = False,
     ) -> None:
         """`allowed` [rows, M] is false for what the rows are to lack although the store has it."""
-        self.source, self.rows, self._normalisers = source, rows, normalisers
+        self.source, self.rows = source, rows
         known = np.tile([modality in normalisers for modality in source.modalities], (len(rows), 1))
         self._allowed = known if allowed is None else known & allowed
+        self._speakers: Rows | None
+        self._speakers, own = speaker_normalisers(source, rows, self._allowed) if by_speaker else (None, [{}])
         self._scalings = {
             source.modalities.index(modality): torch.tensor(
-                [normaliser.mean, normaliser.scale], device=source.device
+                [(each.mean, each.scale) for each in (theirs.get(modality, shared) for theirs in own)],
+                device=source.device,
             )
-            for modality, normaliser in normalisers.items()
+            for modality, shared in normalisers.items()
         }
         self.available: Flags = source.lengths(rows, self._allowed) > 0
 
@@ -43,7 +48,10 @@ class Feed:
 
     def limited(self, allowed: Flags) -> "Feed":
         """The same rows with no more than `allowed` [rows, M]."""
-        return Feed(self.source, self.rows, self._normalisers, self._allowed & allowed)
+        feed = copy(self)
+        feed._allowed = self._allowed & allowed
+        feed.available = self.source.lengths(self.rows, feed._allowed) > 0
+        return feed
 
     def passes(self, places: Rows, keep: Flags, budget: int) -> list[Rows]:
         """`places` in parts that fit in memory. `keep` is [M] or [places, M]; `budget` is padded steps."""
@@ -86,7 +94,8 @@ class Feed:
                 erased[owners, steps] = False
                 tokens = source.tokens.tokens(rows[served], erased[served])
                 continue
-            mean, scale = self._scalings[number]
+            speakers = 0 if self._speakers is None else self._speakers[places[owners]]
+            mean, scale = self._scalings[number][speakers].unbind(-2)
             read = tame(table.read(rows[owners], steps).to(source.device).sub_(mean).div_(scale))
             targets = torch.as_tensor(owners * longest[number] + steps, device=source.device)
             values[number].index_copy_(0, targets, read)

@@ -3,13 +3,15 @@
 import numpy as np
 import torch
 
+from affectflow.errors import AffectflowError
 from affectflow.records import Modality
 from affectflow.training.batch import Flags, Rows
 from affectflow.training.data.streams import Streams
 from affectflow.training.spec import Normaliser
 
 ROWS_PER_CHUNK = 32  # when statistics are summed
-CONSTANT_BELOW = 1e-6  # a column's deviation relative to its mean; less than this is rounding
+CONSTANT_BELOW = 1e-6  # a column's deviation, relative to its mean or the usual one; less is rounding
+LEAST_SPEAKER_ROWS = 5  # the mean of fewer would take away what tells their labels apart
 LINEAR_DEVIATIONS = 5.0
 
 
@@ -29,11 +31,32 @@ def fit_normalisers(streams: Streams, rows: Rows, keep: Flags) -> dict[Modality,
     for number, total in sums.items():
         mean, square = total.numpy() / counts[number]
         deviation = np.sqrt(np.maximum(square - mean**2, 0))
-        varies = deviation > CONSTANT_BELOW * np.maximum(np.abs(mean), CONSTANT_BELOW)
+        usual = np.median(deviation) if len(deviation) else 0  # Fine-tuned text has no columns.
+        varies = deviation > CONSTANT_BELOW * np.maximum(np.abs(mean), max(usual, CONSTANT_BELOW))
         normalisers[streams.modalities[number]] = Normaliser(
             mean=mean.tolist(), scale=np.where(varies, deviation, 1).tolist()
         )
     return normalisers
+
+
+def speaker_normalisers(
+    streams: Streams, rows: Rows, keep: Flags
+) -> tuple[Rows, list[dict[Modality, Normaliser]]]:
+    """Each row's speaker, as a position among the speakers' normalisers of audio and vision.
+
+    They are fitted on these rows alone, from the steps that owe nothing to the text.
+    """
+    if any(streams.speakers[row] is None for row in rows):
+        raise AffectflowError(
+            "This model standardises by speaker, so it scores only a store in which every row names one."
+        )
+    names, owners = np.unique([streams.speakers[row] for row in rows], return_inverse=True)
+    has = streams.lengths(rows, keep & [modality != "text" for modality in streams.modalities]) > 0
+    own = (owners == number for number in range(len(names)))
+    return owners, [
+        fit_normalisers(streams, rows[each], has[each] & (has[each].sum(0) >= LEAST_SPEAKER_ROWS))
+        for each in own
+    ]
 
 
 def tame(deviations: torch.Tensor) -> torch.Tensor:

@@ -21,7 +21,7 @@ class StoreData:
     def __init__(self, store: Store, resolution: Resolution) -> None:
         self.store, self._resolution = store, resolution
         self.coverage = Coverage(store, resolution)
-        self._labels = store.column("label")
+        self._labels, self.speakers = store.column("label"), store.column("speaker")
         self.streams, self._row_digests = cache(self._read), cache(self._digests)
 
     def ids(self, rows: Rows) -> list[str]:
@@ -30,9 +30,11 @@ class StoreData:
     def labels(self, rows: Rows) -> list[Any]:
         return [self._labels[row] for row in rows]
 
-    def digest(self, rows: Rows, text_model: TextSource | None) -> str:
+    def digest(self, rows: Rows, text_model: TextSource | None, by_speaker: bool = False) -> str:
         """A hash of these rows' ids and of all the input that a model can be given of them."""
         parts: dict[str, Any] = {"ids": self.ids(rows)}
+        if by_speaker:
+            parts["speakers"] = [self.speakers[row] for row in rows]
         for modality in self.coverage.trained:
             shows_text = ("text" in self.coverage.trained, False)
             served = (self.store.served(modality, self._resolution, each) for each in shows_text)
@@ -43,7 +45,9 @@ class StoreData:
         return value_digest(parts)
 
     def _read(self, text_model: TextSource | None) -> Streams:
-        return Streams(self.store, self._resolution, text_model, pick_device(), self.coverage.trained)
+        return Streams(
+            self.store, self._resolution, text_model, pick_device(), dict.fromkeys(self.coverage.trained)
+        )
 
     def _digests(self, modality: Modality, resolution: Resolution | None) -> NDArray[np.bytes_]:
         """One for each row. With no resolution they are of the words, which is what a text model reads."""

@@ -1,6 +1,7 @@
 """A store's streams as tables of steps, which are read by offsets and never padded."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -50,10 +51,16 @@ class Streams:
         resolution: Resolution,
         text_model: TextSource | None,
         device: torch.device,
-        modalities: Sequence[Modality] | None = None,
+        widths: Mapping[Modality, int | None] | None = None,
     ) -> None:
-        """`modalities` names the streams to read, where that is not all of them."""
-        self.modalities, self.device = tuple(modalities or store.info.streams), device
+        """`widths` names the streams to read, each with its number of leading columns, or None for all."""
+        widths = widths or dict.fromkeys(store.info.streams)
+        self.modalities, self.device, self.speakers = tuple(widths), device, store.column("speaker")
+
+        def read(modality: Modality, served: Resolution) -> Ragged:
+            whole = store.stream(modality, served)
+            return replace(whole, values=whole.values[:, : widths[modality]])
+
         self.widths: dict[Modality, int] = {}
         self.tokens: TokenTable | None = None
         self._with_text: dict[Modality, StepTable] = {}
@@ -66,11 +73,11 @@ class Streams:
                 offsets = np.cumsum([0, *map(len, texts)])
                 ragged = Ragged(np.zeros((offsets[-1], 0), np.float32), np.ones(offsets[-1], bool), offsets)
             else:
-                ragged = store.stream(modality, own if "text" in self.modalities else textless)
+                ragged = read(modality, own if "text" in self.modalities else textless)
             self.widths[modality] = ragged.values.shape[1]
             self._with_text[modality] = self._without_text[modality] = StepTable(ragged, device)
             if own != textless and "text" in self.modalities:
-                self._without_text[modality] = StepTable(store.stream(modality, textless), device)
+                self._without_text[modality] = StepTable(read(modality, textless), device)
 
     def tables(self, rows: Rows, keep: Flags) -> Iterator[tuple[int, StepTable, Rows]]:
         """Who serves whom: a modality's number, a table, and the places in `rows` that it has steps for."""

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from affectflow.training.data.normalisers import LEAST_SPEAKER_ROWS
 from affectflow.training.evaluation.testing import Conditions
 from affectflow.training.fitting.trainer import Trainer
 from affectflow.training.tasks.registry import task_of
@@ -23,6 +24,17 @@ def result_notes(
     if train.train_under:
         notes["train_under"] = (
             f"Training and validation rows were damaged by {train.train_under}, a teacher's too."
+        )
+    if train.refit:
+        notes["refit"] = (
+            "Test rows were scored by models that were trained anew on the training and validation rows, "
+            "for the chosen epochs. Validation metrics and curves are those of the first models."
+        )
+    if train.by_speaker:
+        notes["standardise"] = (
+            "Audio and vision were standardised by each speaker's own rows in each part. That uses a test "
+            "speaker's unlabelled rows, before any condition takes input away. A speaker with under "
+            f"{LEAST_SPEAKER_ROWS} rows in a part gets the training rows' normaliser."
         )
     if trainer.text_model:
         layer = trainer.text_model.layer

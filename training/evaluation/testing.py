@@ -44,7 +44,7 @@ def run_tests(
 ) -> list[Tested]:
     spec = model.spec
     allowed = np.tile([modality in data.coverage.tested for modality in spec.modalities], (len(rows), 1))
-    feed = Feed(data.streams(spec.text_model), rows, spec.normalisers, allowed)
+    feed = Feed(data.streams(spec.text_model), rows, spec.normalisers, allowed, spec.by_speaker)
     protocols = Protocols(seed, data.ids(rows), spec.modalities, feed.available)
     damages = list(map(protocols.damage, conditions))
     tested = []

@@ -90,8 +90,10 @@ def load(folder: Path, card: Card, device: torch.device, allow: Collection[str] 
 
 def build(kind: str, options: dict[str, Any], spec: Spec, weights: Path, device: torch.device) -> Method:
     method = METHODS.load(kind)
-    # A card holds every option that existed when it was written. A newer one gets its usual value.
-    model = method(parse_options(method.Options, options, kind).for_corpus(""), spec)
+    # A card holds every option that existed when it was written. Most newer ones get their usual value.
+    model = method(
+        parse_options(method.Options, method.Options.implied() | options, kind).for_corpus(""), spec
+    )
     try:
         model.load_state_dict(load_file(weights))
     except (OSError, SafetensorError, RuntimeError):

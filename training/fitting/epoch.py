@@ -33,7 +33,7 @@ def run_epoch(
     generator: np.random.Generator,
     advance: Callable[[float], None],
 ) -> dict[str, float]:
-    """Gives the mean of each named loss. `advance` is told the share of the epoch that is done."""
+    """Gives the mean of each named loss. After each step, `advance` is told the share that is done."""
     model.train()
     available, erasure = train.feed.available, None
     if not phase.trains_teacher:

@@ -11,6 +11,7 @@ from torch import Tensor
 from torch.optim import Optimizer
 
 from affectflow.training.evaluation.passes import Diverged, run_subsets
+from affectflow.training.fitting.averaging import Average
 from affectflow.training.fitting.entry import ValidateOn
 from affectflow.training.fitting.epoch import Part, run_epoch
 from affectflow.training.fitting.optimisers import make_optimiser
@@ -41,6 +42,11 @@ class _Standing:
     epoch: int = 0
     line: str = ""
 
+    def keep(self, model: Method) -> None:
+        self.best_epoch, self.best_line = self.epoch, self.line
+        for key, weights in model.state_dict().items():
+            self.best[key] = weights.clone()
+
 
 class Loop:
     """Runs every phase. The model is left with the best weights of the last one."""
@@ -54,8 +60,10 @@ class Loop:
         snapshots: Snapshots,
         report: Report,
         referee: Referee | None = None,
+        epochs: Sequence[int] = (),
     ) -> None:
-        self._model, self._train, self._valid = model, train, valid
+        """With `epochs`, each phase ends after so many, and nothing is validated."""
+        self._model, self._train, self._valid, self._epochs = model, train, valid, epochs
         self._snapshots, self._report, self._referee = snapshots, report, referee
         self._generator = np.random.default_rng(seed)
         self._rest = (model, self._generator, train.feed.source.device)
@@ -71,11 +79,22 @@ class Loop:
             if number < len(self._ended):
                 restore(self._ended[number]["rest"], *self._rest)
             else:
-                standing = self._run_phase(phase)
+                standing = self._run_phase(phase, self._epochs[number] if self._epochs else None)
                 line = f"{phase.name}: kept {standing.best_line}"
-                self._ended.append({"weights": standing.best, "rest": capture(*self._rest), "line": line})
+                self._ended.append(
+                    {
+                        "weights": standing.best,
+                        "rest": capture(*self._rest),
+                        "line": line,
+                        "epoch": standing.best_epoch,
+                    }
+                )
             self._model.load_state_dict(self._ended[number]["weights"])
         return [each["line"] for each in self._ended]
+
+    @property
+    def kept_epochs(self) -> tuple[int, ...]:
+        return tuple(each["epoch"] for each in self._ended)
 
     def judge(
         self, criterion: str, on: ValidateOn, forward: Callable[..., Tensor] | None = None
@@ -90,19 +109,21 @@ class Loop:
         labels = np.concatenate([self._valid.labels.cpu().numpy()] * len(keeps))
         return self._model.spec.labels.judge(outputs, labels, criterion)
 
-    def _run_phase(self, phase: Phase) -> _Standing:
+    def _run_phase(self, phase: Phase, fixed: int | None) -> _Standing:
         model, optimisers, now = self._model, list(map(make_optimiser, phase.updates)), _Standing()
-        if saved := self._saved.pop("phase", None):
+        if saved := self._saved.pop("phase", {}):
             now = _Standing(**saved["standing"])
             model.load_state_dict(saved["weights"])
             for optimiser, state in zip(optimisers, saved["optimisers"], strict=True):
                 optimiser.load_state_dict(state)
             restore(saved["rest"], *self._rest)
+        average = Average(model, model.options.weight_averaging, saved.get("average"))
 
         def advance(share: float) -> None:
-            self._report(phase.name, (now.epoch - 1 + share) / phase.epochs, now.line)
+            average.update()
+            self._report(phase.name, (now.epoch - 1 + share) / (fixed or phase.epochs), now.line)
 
-        while now.epoch < min(phase.epochs, now.best_epoch + (model.options.patience or math.inf)):
+        while now.epoch < (fixed or min(phase.epochs, now.best_epoch + (model.options.patience or math.inf))):
             now.epoch += 1
             losses = run_epoch(model, phase, now.epoch, optimisers, self._train, self._generator, advance)
             if not math.isfinite(losses["train_loss"]):
@@ -110,14 +131,21 @@ class Loop:
                     f"The loss is not finite in epoch {now.epoch} of phase '{phase.name}'. "
                     "Lower the learning rate."
                 )
-            self._validate(phase, now, losses)
+            self.history += [(phase.name, now.epoch, *each) for each in losses.items()]
+            with average.in_place():
+                if not fixed:
+                    self._validate(phase, now)
+                elif now.epoch == fixed:
+                    now.line = f"epoch {fixed}"
+                    now.keep(model)
             if self._snapshots.is_due(model):
-                self._save(now, optimisers)
+                self._save(now, optimisers, average)
         return now
 
-    def _save(self, now: _Standing, optimisers: Sequence[Optimizer]) -> None:
+    def _save(self, now: _Standing, optimisers: Sequence[Optimizer], average: Average) -> None:
         phase = {
             "standing": vars(now),
+            "average": average.state,
             "weights": self._model.state_dict(),
             "optimisers": [optimiser.state_dict() for optimiser in optimisers],
             "rest": capture(*self._rest),
@@ -127,20 +155,17 @@ class Loop:
                 {"ended": self._ended, "history": self.history, "curve": self.curve, "phase": phase}
             )
 
-    def _validate(self, phase: Phase, now: _Standing, losses: dict[str, float]) -> None:
+    def _validate(self, phase: Phase, now: _Standing) -> None:
         options, judge = self._model.options, cache(partial(self.judge, forward=phase.forward))
         # Judged on complete rows alone, training with modality dropout would stop before it had paid off.
         drops = options.modality_dropout and not phase.trains_teacher and phase.validate_on == "complete"
         found = judge(options.criterion, "all" if drops else phase.validate_on)
         name = f"valid_{found.name}"
-        self.history += [
-            (phase.name, now.epoch, *each) for each in (losses | {name: float(found.value)}).items()
-        ]
+        self.history.append((phase.name, now.epoch, name, float(found.value)))
         now.line = f"epoch {now.epoch}, {name} {found.value:.4f}"
         if (rank := tuple(map(float, found.rank))) < now.best_rank:
-            now.best_rank, now.best_epoch, now.best_line = rank, now.epoch, now.line
-            for key, weights in self._model.state_dict().items():
-                now.best[key] = weights.clone()
+            now.best_rank = rank
+            now.keep(self._model)
         if (referee := self._referee) and not (phase.trains_teacher or phase.forward):
             self.curve.append(float(judge(referee.criterion, referee.on).rank[0]))
             if referee.is_hopeless(self.curve):

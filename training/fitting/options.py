@@ -28,6 +28,10 @@ class TrainOptions(Options):
     train_under: str | None = None
     """A condition such as `P2-multiple@0.3` that damages the training and validation rows for good.
     The test rows are scored under it too."""
+    refit: bool = False
+    """Test a model that is trained anew on the training and validation rows, for the chosen epochs."""
+    standardise: Literal["training_rows", "speaker"] = "training_rows"
+    """`speaker` scales audio and vision by each speaker's own rows, a test speaker's too."""
     precision: Literal["auto", "float32"] = "auto"
     """`auto` trains the large layers in bfloat16 where the hardware has it. Every metric is in float32."""
 
@@ -44,6 +48,10 @@ class TrainOptions(Options):
         if name is not None and not DAMAGE_PATTERN.fullmatch(name):
             raise ValueError(f"give P2-single, P2-multiple or P3 with a rate, as in 'P3@0.3', not '{name}'.")
         return name
+
+    @property
+    def by_speaker(self) -> bool:
+        return self.standardise == "speaker"
 
     @property
     def own_condition(self) -> Condition | None:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from affectflow.errors import AffectflowError
+from affectflow.errors import AffectflowError, first_few
 from affectflow.options import parse_options
 from affectflow.records import SPLITS, Modality
 from affectflow.training.data.store_data import StoreData
@@ -39,6 +39,14 @@ def check_pairing(
             raise AffectflowError(f"The method '{kind}' reads {path}, which does not exist.")
 
 
+def require_speakers(speakers: Mapping[str, str | None]) -> None:
+    """`speakers` is by id."""
+    if unknown := [id_ for id_, speaker in speakers.items() if speaker is None]:
+        raise AffectflowError(
+            f"`standardise: speaker` needs every row's speaker, and these have none: {first_few(unknown, 3)}."
+        )
+
+
 def check_trainable(data: StoreData, kind: str, options: Mapping[str, Any], train: TrainOptions) -> None:
     """Refuse what cannot work on the rows that a store really has."""
     store, coverage, target = data.store, data.coverage, data.store.info.corpus.target
@@ -49,6 +57,8 @@ def check_trainable(data: StoreData, kind: str, options: Mapping[str, Any], trai
                 f"Fold {number} has no {' or '.join(lacking)} rows, and training needs all three parts."
             )
     check_labels(dict(zip(store.ids, store.column("label"), strict=True)), store.folds, target)
+    if train.by_speaker:
+        require_speakers(dict(zip(store.ids, data.speakers, strict=True)))
     absent = " or ".join(modality for modality in coverage.modalities if modality not in coverage.tested)
     cause = f"The training or test rows have no {absent}; problems.parquet says why."
     if not coverage.tested:

@@ -1,6 +1,6 @@
 """One method with its options on one store: what decides a fit, and making it."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from functools import cached_property
 from typing import Any
@@ -31,6 +31,7 @@ from affectflow.training.fitting.search import Outcome, Referee
 from affectflow.training.masks import subsets
 from affectflow.training.method import Method
 from affectflow.training.methods.registry import METHODS
+from affectflow.training.nn.statistics import standardise_statistics
 from affectflow.training.spec import Spec, TextSource
 from affectflow.training.tasks.registry import task_of
 
@@ -46,6 +47,8 @@ class Trained(BaseModel):
     device: str
     summary: list[str]
     history: list[Point]
+    epochs: tuple[int, ...]
+    """Of each phase, the one whose weights were kept."""
     generated: dict[Modality, tuple[list[int], list[list[float]]]]
     """As `Method.generated_labels` gives them."""
     whole: bool
@@ -75,7 +78,10 @@ class Trainer:
         """All that decides a fit of this fold but its seed, its precision and code that is not ours."""
         parts = [self.data.store.rows(split, fold) for split in ("train", "valid")]
         return {
-            "rows": [(self.data.digest(rows, self.text_model), self.data.labels(rows)) for rows in parts],
+            "rows": [
+                (self.data.digest(rows, self.text_model, self.train.by_speaker), self.data.labels(rows))
+                for rows in parts
+            ],
             "target": {n: v for n, v in chosen_fields(self._recipe.corpus.target).items() if n != "name"},
             "fold": fold,
             "options": self.options.departures(),
@@ -85,15 +91,17 @@ class Trainer:
             "versions": declared_versions(self.method),
         }
 
-    def set_up(self, seed: int, fold: int) -> tuple[Method, Part, Part]:
-        """An untrained model, with its training and validation rows."""
+    def set_up(self, seed: int, fold: int, refit: bool = False) -> tuple[Method, Part, Part]:
+        """An untrained model, with its training and validation rows. A refit trains on both."""
         data, streams = self.data, self.data.streams(self.text_model)
-        train_rows, train_keep = self._usable("train", seed, fold)
+        parts = [self._usable(split, seed, fold) for split in ("train", "valid")]
+        train_rows, train_keep = map(np.concatenate, zip(*parts[: 1 + refit], strict=True))
         spec = Spec(
             widths=streams.widths,
             labels=task_of(self._recipe.corpus.target).coding(data.labels(train_rows)),
             training_ids=tuple(data.ids(train_rows)),
             normalisers=fit_normalisers(streams, train_rows, train_keep),
+            by_speaker=self.train.by_speaker,
             text_model=self.text_model,
             vocabulary=streams.tokens.vocabulary(train_rows) if streams.tokens else (),
             prepared=self.prepared,
@@ -105,13 +113,15 @@ class Trainer:
             )
         train, valid = (
             Part(
-                Feed(streams, rows, spec.normalisers, keep),
+                Feed(streams, rows, spec.normalisers, keep, spec.by_speaker),
                 torch.as_tensor(spec.labels.encode(data.labels(rows)), device=streams.device),
             )
-            for rows, keep in ((train_rows, train_keep), self._usable("valid", seed, fold))
+            for rows, keep in ((train_rows, train_keep), parts[1])
         )
         seed_all(int(np.random.SeedSequence([seed, fold]).generate_state(1)[0]), streams.device)
-        return self.method(self.options, spec).to(streams.device), train, valid
+        model = self.method(self.options, spec).to(streams.device)
+        standardise_statistics(model, train.feed)
+        return model, train, valid
 
     def fit(
         self,
@@ -121,10 +131,14 @@ class Trainer:
         snapshots: Snapshots,
         report: Report,
         referee: Referee | None = None,
+        epochs: Sequence[int] = (),
     ) -> tuple[Made | None, Outcome | None]:
-        """The model, and for a trial its outcome. A trial that is stopped or diverges gives no model."""
-        model, train, valid = self.set_up(seed, fold)
-        loop, outcome = Loop(model, train, valid, (seed, fold), snapshots, report, referee), None
+        """The model, and for a trial its outcome. A trial that is stopped or diverges gives no model.
+
+        With `epochs`, one for each phase, it is a refit.
+        """
+        model, train, valid = self.set_up(seed, fold, refit=bool(epochs))
+        loop, outcome = Loop(model, train, valid, (seed, fold), snapshots, report, referee, epochs), None
         try:
             with reduced_precision(bfloat16):
                 summary = loop.run()
@@ -145,6 +159,7 @@ class Trainer:
             device=device,
             summary=summary,
             history=loop.history,
+            epochs=loop.kept_epochs,
             generated=generated,
             whole=self._is_whole(model, valid.feed),
         )

@@ -21,7 +21,6 @@ from affectflow.training.method import (
     Group,
     Losses,
     Method,
-    MethodOptions,
     Phase,
     Teacher,
     Update,
@@ -29,13 +28,14 @@ from affectflow.training.method import (
 )
 from affectflow.training.nn.encoders import Named, Recurrent, TextCnn, mlp
 from affectflow.training.nn.losses import task_loss
+from affectflow.training.nn.statistics import AddedStatistics, StatisticsOptions
 from affectflow.training.spec import Spec
 
 ABSENT_STEPS = 5  # of zero input for an absent modality: the widest text convolution
 HEAD_WIDTHS = (128, 128)
 
 
-class RepairOptions(MethodOptions):
+class RepairOptions(StatisticsOptions):
     epochs: PositiveInt = 60
     """Of the second phase. In both, the learning rate falls over the second half."""
     batch_size: PositiveInt = 128
@@ -68,10 +68,11 @@ class Embeddings(nn.Module):
             )
             for m, columns in spec.widths.items()
         )
+        self.statistics = AddedStatistics(options, spec, self.widths)
 
     def forward(self, batch: Batch) -> Tensor:
         """h [B, sum of the widths]"""
-        return torch.cat([self._encode(batch[modality], modality) for modality in self.widths], 1)
+        return torch.cat([self.statistics(batch, m, self._encode(batch[m], m)) for m in self.widths], 1)
 
     @shared_by_conditions
     def _encode(self, stream: Stream, modality: Modality) -> Tensor:
@@ -112,7 +113,8 @@ class EmbeddingRepair(Method):
     def groups(self) -> list[Group]:
         """One per module, since each is clipped on its own."""
         others = [module for module in self.children() if module is not self.embeddings]
-        parts = [module.parameters() for module in (*self.embeddings.encoders.children(), *others)]
+        encoders = [*self.embeddings.encoders.children(), self.embeddings.statistics]
+        parts = [module.parameters() for module in (*encoders, *others)]
         rate, decay = self.options.learning_rate, self.options.weight_decay
         return [Group(parameters, rate, decay) for parameters in (*parts, self.parameters(recurse=False))]
 

@@ -1,10 +1,11 @@
 """Late fusion: an MLP over one summary per modality. The baseline that every other method should beat."""
 
 import torch
+from pydantic import PositiveInt
 from torch import Tensor
 
 from affectflow.training.batch import Batch
-from affectflow.training.method import Method
+from affectflow.training.method import Dropout, Method, since_added
 from affectflow.training.nn.encoders import mlp
 from affectflow.training.nn.summaries import Summaries, SummaryOptions
 from affectflow.training.spec import Spec
@@ -14,7 +15,11 @@ class LateFusion(Method):
     version = 1
 
     class Options(SummaryOptions):
-        pass
+        audio_width: PositiveInt = 128
+        vision_width: PositiveInt = 128
+        statistics: bool = since_added(True, before=False)
+        """On every corpus, since it has no paper to follow."""
+        weight_averaging: Dropout = 0.99
 
     def __init__(self, options: Options, spec: Spec) -> None:
         super().__init__(options, spec)

@@ -17,6 +17,7 @@ from affectflow.training.method import Dropout, Group, Losses, Method, Phase, Up
 from affectflow.training.nn.attention import Transformer
 from affectflow.training.nn.encoders import Bidirectional, Named, mlp
 from affectflow.training.nn.losses import divergence, pairwise_discrepancy, task_loss
+from affectflow.training.nn.statistics import AddedStatistics, StatisticsOptions
 from affectflow.training.nn.summaries import FineTuningOptions
 from affectflow.training.nn.text_model import TextModel
 from affectflow.training.spec import Spec
@@ -35,7 +36,7 @@ def overlap(first: Tensor, second: Tensor) -> Tensor:
 class MISA(Method):
     version = 1
 
-    class Options(FineTuningOptions):
+    class Options(FineTuningOptions, StatisticsOptions):
         text_learning_rate: PositiveFloat = 2e-5
         text_weight_decay: NonNegativeFloat = 0.0
         width: int = Field(128, gt=0, multiple_of=HEADS)
@@ -58,6 +59,7 @@ class MISA(Method):
             {"text": self.text.width} if self.text else {}
         )
         self.recurrent = Named(recurrent.items())
+        self.statistics = AddedStatistics(options, spec, {m: lstm.width for m, lstm in recurrent.items()})
         self.project = Named(
             (m, nn.Sequential(nn.Linear(sizes[m], width), nn.ReLU(), nn.LayerNorm(width))) for m in modalities
         )
@@ -76,9 +78,10 @@ class MISA(Method):
     def _split(self, batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
         """The modalities' vectors, their shared parts and their private parts, each [B, M, width]."""
         vectors = {
-            m: self.project[m](self.text(batch) if m == "text" and self.text else self.recurrent[m](stream))
+            m: self.text(batch) if m == "text" and self.text else self.recurrent[m](stream)
             for m, stream in batch.streams.items()
         }
+        vectors = {m: self.project[m](self.statistics(batch, m, encoded)) for m, encoded in vectors.items()}
         whole = torch.stack(list(vectors.values()), 1)
         return whole, self.shared(whole), torch.stack([self.private[m](v) for m, v in vectors.items()], 1)
 

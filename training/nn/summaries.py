@@ -10,11 +10,12 @@ from affectflow.records import Modality
 from affectflow.training.batch import Batch, Stream
 from affectflow.training.method import Dropout, Group, MethodOptions, by_corpus
 from affectflow.training.nn.encoders import MeanPooled, Named, Recurrent, mlp
+from affectflow.training.nn.statistics import AddedStatistics, Statistics, StatisticsOptions
 from affectflow.training.nn.text_model import TextModel
 from affectflow.training.spec import Spec
 
 
-class SummaryOptions(MethodOptions):
+class SummaryOptions(StatisticsOptions):
     text_width: PositiveInt = 64
     audio_width: PositiveInt = 32
     vision_width: PositiveInt = 32
@@ -25,27 +26,30 @@ class SummaryOptions(MethodOptions):
 
 
 class Summaries(nn.Module):
-    """The baselines' encoders: an LSTM for text, and a mean through a small MLP for audio and vision."""
+    """The baselines' encoders: an LSTM for text, and else statistics or an MLP of the mean."""
 
     def __init__(self, options: SummaryOptions, spec: Spec) -> None:
         super().__init__()
         self.widths: dict[Modality, int] = {m: getattr(options, f"{m}_width") for m in spec.modalities}
         self.text_dropout = nn.Dropout(options.text_dropout)
-        self.encoders = Named[nn.Module](
-            (
-                modality,
-                Recurrent(spec.widths[modality], width)
-                if modality == "text"
-                else MeanPooled(mlp(spec.widths[modality], width, width, dropout=options.dropout)),
-            )
-            for modality, width in self.widths.items()
-        )
+
+        def encoder(modality: Modality, columns: int, width: int) -> nn.Module:
+            if modality == "text":
+                return Recurrent(columns, width)
+            if options.statistics:
+                return Statistics(modality, columns, width, options.dropout)
+            return MeanPooled(mlp(columns, width, width, dropout=options.dropout))
+
+        self.encoders = Named((m, encoder(m, spec.widths[m], width)) for m, width in self.widths.items())
 
     def forward(self, batch: Batch) -> list[Tensor]:
-        return [self.encoders[modality](self._thinned(modality, batch[modality])) for modality in self.widths]
+        return [self._encode(modality, batch) for modality in self.widths]
 
-    def _thinned(self, modality: Modality, stream: Stream) -> Stream:
-        return Stream(self.text_dropout(stream.values), stream.mask) if modality == "text" else stream
+    def _encode(self, modality: Modality, batch: Batch) -> Tensor:
+        encoder, stream = self.encoders[modality], batch[modality]
+        if modality == "text":
+            return encoder(Stream(self.text_dropout(stream.values), stream.mask))
+        return encoder(batch if isinstance(encoder, Statistics) else stream)
 
 
 class FineTuningOptions(MethodOptions):
@@ -55,7 +59,7 @@ class FineTuningOptions(MethodOptions):
     text_weight_decay: NonNegativeFloat = 1e-3
 
 
-class SelfMMEncoderOptions(FineTuningOptions):
+class SelfMMEncoderOptions(FineTuningOptions, StatisticsOptions):
     audio_width: PositiveInt = 16
     vision_width: PositiveInt = 32
     audio_learning_rate: PositiveFloat = 5e-3
@@ -83,6 +87,7 @@ class SelfMMEncoders(nn.Module):
             for m, width in self.widths.items()
             if m != "text"
         )
+        self.statistics = AddedStatistics(options, spec, self.widths)
 
     def forward(self, batch: Batch) -> dict[Modality, Tensor]:
         return {modality: self._encode(modality, batch) for modality in self.widths}
@@ -91,12 +96,15 @@ class SelfMMEncoders(nn.Module):
         stream = batch[modality]
         if modality == "text":
             return self.text(batch) if self.text else stream.mean()
-        return self.recurrent[modality](stream) * stream.present[:, None]
+        return self.statistics(batch, modality, self.recurrent[modality](stream) * stream.present[:, None])
 
     def groups(self, rest: Sequence[nn.Module]) -> list[Group]:
         """Each encoder at its own rate, and `rest` at the common one."""
         options: Any = self._options
-        groups = [Group(module.parameters(), options.learning_rate, options.weight_decay) for module in rest]
+        common = [*rest, *self.statistics.children()]
+        groups = [
+            Group(module.parameters(), options.learning_rate, options.weight_decay) for module in common
+        ]
         for name, module in self.recurrent.named_children():
             rate, decay = getattr(options, f"{name}_learning_rate"), getattr(options, f"{name}_weight_decay")
             groups.append(Group(module.parameters(), rate, decay))

@@ -32,6 +32,10 @@ class Covarep(Extractor):
         quirks: bool = False
         """Give the original's 74 columns: Rd from a conjugated pulse, MCEP stretched in time, zero creak."""
 
+    @classmethod
+    def pools_spread(cls, options: Options) -> bool:
+        return True
+
     def __init__(self, options: Options) -> None:
         from threadpoolctl import ThreadpoolController
 

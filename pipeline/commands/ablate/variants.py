@@ -102,7 +102,9 @@ def _split_values(text: str) -> list[str]:
 
 def _refuse_idle_keys(keys: Iterable[str], variants: Sequence[Params]) -> None:
     """Options that are never used would give equal metrics, as if they did not matter."""
-    used = {name for params in variants for name in params.used.values()}
+    used = {
+        each for params in variants for name in params.used.values() for each in (name, *params.parts(name))
+    }
     for key in keys:
         match key.split("."):
             case ["extractors", name, *_] if name not in used:

@@ -13,7 +13,7 @@ from affectflow.features.published.layouts import ID_SEPARATOR
 from affectflow.features.published.pickles import ABOUT, TOKENIZER
 from affectflow.files import atomic_path
 from affectflow.pipeline.commands.export.steps import PieceSteps, feature_arrays, token_arrays, tokenise
-from affectflow.pipeline.corpora.readers.pickle_labels import SINGLE_MODALITY_LABELS
+from affectflow.pipeline.corpora.readers.sims import SINGLE_MODALITY_LABELS
 from affectflow.records import MODALITIES, SPLITS
 from affectflow.store.store import Store
 from affectflow.training.tasks.base import MmsaLabels

@@ -18,9 +18,11 @@ EXTRACTOR_ENTRIES: dict[str, dict[str, Any]] = {
     "bert": {"kind": "hf_text"},
     "egemaps": {"kind": "opensmile", "set": "eGeMAPSv02"},
     "compare": {"kind": "opensmile", "set": "ComParE_2016"},
+    "functionals": {"kind": "opensmile", "set": "eGeMAPSv02", "level": "functionals"},
     "covarep": {"kind": "covarep"},
     "mfcc": {"kind": "librosa"},
     "wav2vec2": {"kind": "hf_audio"},
+    "whisper": {"kind": "hf_audio", "model": "openai/whisper-base"},
     "facemesh": {"kind": "facemesh"},
     "openface": {"kind": "openface"},
     "face_embedding": {"kind": "hf_vision"},
@@ -47,10 +49,14 @@ def first_params(
     """`corpora` has each one's reader and options. `overrides` has options by method."""
     for kind in methods:
         METHODS.load(kind)
+    extractors = {name: dict(entry) for name, entry in EXTRACTOR_ENTRIES.items()}
+    for reader, _ in corpora.values():
+        for name, options in READERS.load(reader).extractor_options.items():
+            extractors[name] |= options
     values: dict[str, Any] = {
         "corpora": {name: {"reader": reader, **options} for name, (reader, options) in corpora.items()},
         "streams": _streams(corpora.values()),
-        "extractors": {name: _one_line(entry) for name, entry in EXTRACTOR_ENTRIES.items()},
+        "extractors": {name: _one_line(entry) for name, entry in extractors.items()},
         "timing": {},
         "methods": {
             kind.rpartition(":")[2].lower(): {"kind": kind, **overrides.get(kind, {})} for kind in methods

@@ -49,6 +49,9 @@ class Shelf:
         for path in sorted(tree.with_suffix(*suffixes), key=lambda p: suffixes.index(p.suffix.lower())):
             self._paths.setdefault(key(path), []).append(path)
 
+    def __contains__(self, key: str) -> bool:
+        return key in self._paths
+
     def path(self, key: str) -> Path | None:
         self._asked.add(key)
         return self._paths[key][0] if key in self._paths else None

@@ -1,4 +1,4 @@
-"""What CMU-MOSI and CMU-MOSEI share in every form: their targets, their splits and MMSA's layout."""
+"""What CMU-MOSI and CMU-MOSEI share in every form: their targets and their splits."""
 
 from abc import abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
@@ -8,43 +8,17 @@ from typing import Self
 
 from pydantic import model_validator
 
-from affectflow.pipeline.corpora.parsing.sheet import read_sheet
-from affectflow.pipeline.corpora.parsing.spelling import as_written
-from affectflow.pipeline.corpora.parsing.tree import AUDIO_SUFFIXES, VIDEO_SUFFIXES, Shelf, Tree
 from affectflow.pipeline.corpora.reader import Counts, Listing, Reader
 from affectflow.pipeline.corpora.readers import video_splits
+from affectflow.pipeline.corpora.readers.mmsa_layout import read_labels
 from affectflow.pipeline.corpora.sentiment import SENTIMENT, SentimentTarget, with_target
-from affectflow.pipeline.corpora.splits import SPLIT_NAMES, Folds
-from affectflow.records import SCALE, Media, Problem, Split, Utterance
+from affectflow.pipeline.corpora.splits import Folds
+from affectflow.records import Problem, Split
 
 MOSI_COUNTS = Counts(2199, {"train": 1284, "valid": 229, "test": 686}, corpus="mosi")
 MOSEI_COUNTS = Counts(22856, {"train": 16326, "valid": 1871, "test": 4659}, corpus="mosei")
 MOSEI_EMOTIONS = ("happy", "sad", "anger", "surprise", "disgust", "fear")
 UNSPLIT = Problem("label", "suspect", "video is in no part of the standard split")
-
-
-class Footage:
-    """The clips and full videos under a root, in CMU's layout or MMSA's."""
-
-    def __init__(self, tree: Tree, videos: Iterable[str]) -> None:
-        known = set(videos)
-
-        def key(path: Path) -> str:
-            in_own_folder = path.parent.name in known and not path.stem.startswith(path.parent.name)
-            return f"{path.parent.name}_{path.stem}" if in_own_folder else path.stem
-
-        self._video, self._audio = Shelf(tree, VIDEO_SUFFIXES, key), Shelf(tree, AUDIO_SUFFIXES, key)
-
-    def find(
-        self, name: str, start: float = 0.0, end: float | None = None
-    ) -> tuple[Media | None, Media | None]:
-        """The audio and video of a file that holds one segment, or of a span in a full video."""
-        audio, video = self._audio.media(name, start, end), self._video.media(name, start, end)
-        # A video's own sound track is sure to share its clock.
-        return video or audio, video
-
-    def unmatched(self) -> list[str]:
-        return self._video.unmatched() + self._audio.unmatched()
 
 
 def checked_span(start: float, end: float) -> tuple[float, float, tuple[Problem, ...]]:
@@ -68,8 +42,8 @@ class CmuReader(Reader):
 
         @model_validator(mode="after")
         def _one_split(self) -> Self:
-            if self.splits and self.split == "grouped":
-                raise ValueError("`split: grouped` makes folds of its own. Remove it, or `splits`.")
+            if self.splits and self.split != "standard":
+                raise ValueError(f"`split: {self.split}` makes folds of its own. Remove it, or `splits`.")
             return self
 
     @abstractmethod
@@ -109,25 +83,4 @@ class CmuReader(Reader):
         return replace(listing, utterances=rows, split=split)
 
     def read_mmsa(self, path: Path, usual: Counts) -> Listing:
-        """MMSA's `label.csv`, with clips at `Raw/<video_id>/<clip_id>.mp4`."""
-        columns = ["video_id", "clip_id", "text", "label"]
-        sheet = read_sheet(path, columns, aliases={"split": "mode"}, encoding=self.options.encoding)
-        videos = [row.identifier("video_id") for row in sheet.rows]
-        clips = [row.identifier("clip_id") for row in sheet.rows]
-        if all(clip.endswith((".0", ",0")) for clip in clips):  # whole numbers that were saved as floats
-            clips = [clip[:-2] for clip in clips]
-        rows = sheet.keyed(f"{video}_{clip}" for video, clip in zip(videos, clips, strict=True))
-        footage = Footage(self.tree, videos)
-        listed = []
-        for (id_, row), recording in zip(rows.items(), videos, strict=True):
-            audio, video = footage.find(id_)
-            label, text = row.value("label", SCALE), row["text"]
-            listed.append(
-                Utterance(id_, label, as_written(text), text, recording=recording, audio=audio, video=video)
-            )
-        split = None
-        if "mode" in sheet.columns and self.options.split == "standard" and not self.options.splits:
-            fold = {id_: row.choice("mode", SPLIT_NAMES) for id_, row in rows.items()}
-            split = Folds([fold], ("recording",), f"by video, from {path.name}")
-        notes = {"layout": f"MMSA's, with labels from {self.tree.relative(path)}"}
-        return Listing(SENTIMENT, listed, split, notes, usual, footage.unmatched())
+        return read_labels(self, path, SENTIMENT, usual, own_split=not self.options.splits)

@@ -11,12 +11,12 @@ from pathlib import Path
 from typing import Literal
 
 from affectflow.errors import AffectflowError
-from affectflow.pipeline.corpora.parsing.sheet import read_lines
 from affectflow.pipeline.corpora.parsing.spelling import without_events
 from affectflow.pipeline.corpora.parsing.tree import AUDIO_SUFFIXES, VIDEO_SUFFIXES, Shelf
 from affectflow.pipeline.corpora.reader import Counts, Listing
 from affectflow.pipeline.corpora.readers.pairs import FOUR_EMOTIONS, PairedReader, left_out
 from affectflow.records import Problem, Target, Utterance
+from affectflow.sheets.sheet import read_lines
 from affectflow.words import split_words
 
 SUMMARY_LINE = re.compile(

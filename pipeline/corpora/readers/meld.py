@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Literal
 
 from affectflow.errors import AffectflowError
-from affectflow.pipeline.corpora.parsing.sheet import Row, read_sheet
 from affectflow.pipeline.corpora.parsing.tree import VIDEO_SUFFIXES, Shelf, seconds
 from affectflow.pipeline.corpora.reader import Counts, Listing, Reader
 from affectflow.pipeline.corpora.splits import SPLIT_NAMES, Folds
 from affectflow.records import POLARITIES, Media, Problem, ProblemKind, Split, Target, Utterance
+from affectflow.sheets.sheet import Row, read_sheet
 
 PARTS = ("train", "dev", "test")
 FOLDERS = {
@@ -60,7 +60,7 @@ class Meld(Reader):
         fold: dict[str, Split] = {}
         for part in PARTS:
             path = self.tree.named(f"{part}_sent_emo.csv")
-            if not path and self.options.split == "grouped" and (rows or part != PARTS[-1]):
+            if not path and self.options.split != "standard" and (rows or part != PARTS[-1]):
                 continue
             if not path:
                 raise self.wrong_root(f"{part}_sent_emo.csv")

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from affectflow.errors import AffectflowError
 from affectflow.pipeline.corpora.parsing.spelling import as_written
 from affectflow.pipeline.corpora.reader import Listing, Reader
-from affectflow.pipeline.corpora.readers import pickle_labels
+from affectflow.pipeline.corpora.readers import pickle_labels, sims
 from affectflow.pipeline.corpora.sentiment import BY_SIGN, SentimentTarget, with_target
 from affectflow.pipeline.corpora.splits import SPLIT_NAMES, Folds
 from affectflow.records import Media, Problem, Split, Target, Utterance
@@ -66,15 +66,13 @@ class MmsaPickle(Reader):
             "aligned to words, with no text-free grid" if file.aligned else "unaligned, on a nominal clock"
         )
         notes = {"layout": f"a pickle of {', '.join(file.modalities)} in {file.layout}'s layout; {clock}"}
-        if target.convention == "sims" and self.options.target not in BY_SIGN:
-            notes["metrics"] = "CH-SIMS's: predictions are clipped to -1 to 1, and zero counts as negative"
         # An export may hold any corpus's split, and some of those share recordings between parts.
         # CH-SIMS's own split shuffles the clips of its 60 videos.
         shares = bool(file.about) or (known is not None and known.convention == "sims")
         split = Folds([fold], () if shares else ("recording",), "the pickle's own")
         listing = Listing(target, rows, split, notes, usual, precut=file.aligned)
-        if target.convention == "sims" and self.options.target in BY_SIGN:
-            return pickle_labels.with_sims_classes(listing, self.options.target)
+        if target.convention == "sims":
+            return sims.with_sims_target(listing, self.options.target)
         return with_target(listing, self.options.target)
 
     def _open(self) -> "FeaturePickle":
@@ -98,7 +96,7 @@ class MmsaPickle(Reader):
         labels = task.from_mmsa(lambda key: self._numbers(part, key))
         extras = {
             column: self._numbers(part, key)
-            for column, letter in pickle_labels.SINGLE_MODALITY_LABELS.items()
+            for column, letter in sims.SINGLE_MODALITY_LABELS.items()
             if (key := f"regression_labels_{letter}") in part
         }
         for row, label in enumerate(labels):

@@ -12,19 +12,19 @@ from statistics import fmean
 
 from affectflow.errors import AffectflowError
 from affectflow.features.spans import overlap
-from affectflow.pipeline.corpora.parsing.sheet import read_lines, read_sheet
 from affectflow.pipeline.corpora.parsing.spelling import as_written
 from affectflow.pipeline.corpora.reader import Listing
 from affectflow.pipeline.corpora.readers.cmu import (
     MOSEI_COUNTS,
     MOSEI_EMOTIONS,
     CmuReader,
-    Footage,
     checked_span,
 )
+from affectflow.pipeline.corpora.readers.mmsa_layout import Footage
 from affectflow.pipeline.corpora.readers.video_splits import mosei_parts
 from affectflow.pipeline.corpora.sentiment import SENTIMENT
 from affectflow.records import SCALE, Problem, Split, Utterance
+from affectflow.sheets.sheet import read_lines, read_sheet
 
 TRANSCRIPT_LINE = re.compile(r".+?___(\d+)___(-?\d+\.?\d*)___(-?\d+\.?\d*)___(.*)")
 MIN_OVERLAP = 0.8  # intersection over union at which a label's interval is a transcript segment's

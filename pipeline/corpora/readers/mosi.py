@@ -8,13 +8,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from affectflow.pipeline.corpora.parsing.sheet import read_lines, read_sheet
 from affectflow.pipeline.corpora.parsing.spelling import as_written
 from affectflow.pipeline.corpora.reader import Listing
-from affectflow.pipeline.corpora.readers.cmu import MOSI_COUNTS, CmuReader, Footage, checked_span
+from affectflow.pipeline.corpora.readers.cmu import MOSI_COUNTS, CmuReader, checked_span
+from affectflow.pipeline.corpora.readers.mmsa_layout import Footage
 from affectflow.pipeline.corpora.readers.video_splits import mosi_parts
 from affectflow.pipeline.corpora.sentiment import SENTIMENT
 from affectflow.records import SCALE, Problem, Split, Utterance
+from affectflow.sheets.sheet import read_lines, read_sheet
 
 TRANSCRIPT_LINE = re.compile(r"(\d+)_(?:DELIM_)?\s*(.*)")
 

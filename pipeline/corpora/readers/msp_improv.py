@@ -11,12 +11,12 @@ from pathlib import Path
 from typing import Literal
 
 from affectflow.errors import AffectflowError
-from affectflow.pipeline.corpora.parsing.sheet import read_lines
 from affectflow.pipeline.corpora.parsing.spelling import without_events
 from affectflow.pipeline.corpora.parsing.tree import AUDIO_SUFFIXES, VIDEO_SUFFIXES, Shelf, seconds
 from affectflow.pipeline.corpora.reader import Counts, Listing
 from affectflow.pipeline.corpora.readers.pairs import FOUR_EMOTIONS, PairedReader, left_out
 from affectflow.records import Target, Utterance
+from affectflow.sheets.sheet import read_lines
 
 # The scene's letter is the emotion that was asked for. Raters heard it in only half of the clips.
 NAME = re.compile(r"MSP-IMPROV-(?P<scene>S\d+[A-Z])-(?P<actor>[FM]\d+)-(?P<kind>[PRST])-\w+")

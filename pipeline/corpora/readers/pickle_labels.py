@@ -7,16 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from affectflow.pipeline.corpora.reader import Counts, Listing
+from affectflow.pipeline.corpora.reader import Counts
 from affectflow.pipeline.corpora.readers.cmu import MOSEI_COUNTS, MOSI_COUNTS
-from affectflow.pipeline.corpora.sentiment import SENTIMENT, as_classes
-from affectflow.records import POLARITIES, SCALE, Split, Target, Utterance
-from affectflow.training.tasks.scores import SIMS_EDGES, sims_classes
+from affectflow.pipeline.corpora.readers.sims import SIMS_COUNTS, SIMS_SENTIMENT
+from affectflow.pipeline.corpora.sentiment import SENTIMENT
+from affectflow.records import SCALE, Split, Target, Utterance
 
-SINGLE_MODALITY_LABELS = {"text_label": "T", "audio_label": "A", "vision_label": "V"}  # CH-SIMS has these
-SIMS_SENTIMENT = Target("sentiment", bounds=(-1.0, 1.0), convention="sims")
-SIMS_COUNTS = Counts(2281, {"train": 1368, "valid": 456, "test": 457})
-SIMS_CLASSES = {"binary": ("non_positive", "positive"), "three_class": POLARITIES}
 NEAR_SHARE = 0.05  # each copy of a corpus has lost a few rows of its own
 
 
@@ -44,12 +40,3 @@ def exported(about: Mapping[str, Any], rows: int) -> tuple[Target, Counts | None
     implied = "sims" if replace(target, convention="sims") == SIMS_SENTIMENT else target.convention
     near = (c for c in (MOSI_COUNTS, MOSEI_COUNTS) if abs(rows - c.rows) <= NEAR_SHARE * c.rows)
     return replace(target, convention=stated.get("convention", implied)), next(near, None)
-
-
-def with_sims_classes(listing: Listing, target: str) -> Listing:
-    """CH-SIMS's scores as the classes of its Acc-2 or Acc-3. The score stays as a column."""
-    names = SIMS_CLASSES[target]
-    scores = np.array([row.label for row in listing.utterances], float)
-    labels = [names[index] for index in sims_classes(scores, len(names))]
-    limits = [f"{name} up to {edge:g}" for name, edge in zip(names, SIMS_EDGES[len(names)], strict=False)]
-    return as_classes(listing, names, labels, f"scores are {', '.join(limits)}, and {names[-1]} above")

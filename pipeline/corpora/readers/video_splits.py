@@ -8,9 +8,9 @@ from pathlib import Path
 
 from affectflow.errors import AffectflowError
 from affectflow.files import value_digest, write_whole
-from affectflow.pipeline.corpora.parsing.sheet import read_sheet, read_text
 from affectflow.pipeline.corpora.splits import SPLIT_NAMES
 from affectflow.records import Split
+from affectflow.sheets.sheet import read_sheet, read_text
 
 MOSI_LAST_TRAIN, MOSI_FIRST_TEST = "W8NXH0Djyww", "c7UH_rxdZv4"
 MOSEI_URL = (

@@ -81,7 +81,9 @@ class Fitter:
                 [*named_paths(fit.options, work.places.home), *self._method.files(trainer.options)]
             )
         snapshots = Snapshots(cached.snapshot(referee), partial(self._vouch, cached))
-        return trainer.fit(fit.seed, fit.fold, work.bfloat16, snapshots, self._reporter(cached), referee)
+        return trainer.fit(
+            fit.seed, fit.fold, work.bfloat16, snapshots, self._reporter(cached), referee, fit.epochs
+        )
 
     def _test(self, unit: ToTest, cached: CachedFit) -> None:
         fit, trained = unit.fit, cached.trained()

@@ -1,7 +1,8 @@
 """Which fits an entry under `methods` needs, by their keys, and which of them the cache lacks."""
 
+from collections import defaultdict
 from collections.abc import Generator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
@@ -41,6 +42,14 @@ def advance(chain: Chain) -> list[tuple[Chain, list[Unit]]]:
     return [(chain, units)]
 
 
+@dataclass(frozen=True)
+class Scoring:
+    """The fit that scores a part's rows, with the file of its outputs in each condition."""
+
+    cached: CachedFit
+    files: dict[Condition, Path]
+
+
 @dataclass
 class FoldPlan:
     """Filled in as the fold's steps go on."""
@@ -49,8 +58,8 @@ class FoldPlan:
     chosen: dict[str, Any] = field(default_factory=dict)
     search: Search | None = None
     """The entry's own."""
-    fits: dict[CachedFit, dict[Split, dict[Condition, Path]]] = field(default_factory=dict)
-    """One for each seed, with the files of its outputs."""
+    fits: dict[CachedFit, dict[Split, Scoring]] = field(default_factory=dict)
+    """One for each seed. Its refit, if there is one, scores the test rows."""
 
 
 class Plan:
@@ -73,7 +82,9 @@ class Plan:
         )
         self.entries, (self.name, self.entry) = entries, list(entries.items())[-1]
         self.conditions = testing.Conditions(data.coverage, train)
-        self.most = len(train.seeds) + sum(entry.trials for entry in entries.values() if entry.search)
+        self.most = len(train.seeds) * (1 + train.refit) + sum(
+            entry.trials for entry in entries.values() if entry.search
+        )
         """Fits of one fold."""
         self.folds = [FoldPlan(self.most) for _ in data.store.folds]
         self.met: dict[str, CachedFit] = {}
@@ -110,21 +121,34 @@ class Plan:
         fits = [
             self._fit(f"{self.name} seed{seed}-fold{fold}", options, seed, fold) for seed in self.train.seeds
         ]
-        plan.to_come, plan.fits = 0, {each: {} for each in fits}
+        plan.to_come, plan.fits = len(fits) * self.train.refit, {each: {} for each in fits}
         return list(map(self._train_and_test, fits))
 
-    def _train_and_test(self, cached: CachedFit) -> Chain:
-        fit = cached.fit
+    def _train_and_test(self, first: CachedFit) -> Chain:
+        fit, final = first.fit, first
+        weights = {first: (yield from self._train(first))}
+        if self.train.refit:
+            epochs = first.trained().epochs
+            key = value_digest([fit.key, "refit", epochs])
+            final = self._meet(replace(fit, key=key, name=f"{fit.name}-refit", epochs=epochs))
+            weights[final] = yield from self._train(final)
+        scored = self.folds[fit.fold].fits[first]
+        wanted: dict[CachedFit, dict[Split, dict[Condition, Path]]] = defaultdict(dict)
+        for split, cached in zip(SCORED, (first, final), strict=True):
+            scored[split] = Scoring(cached, files := self._outputs(cached, weights[cached], split))
+            if lacking := {condition: path for condition, path in files.items() if not read_tested(path)}:
+                wanted[cached][split] = lacking
+        yield [ToTest(cached.fit, paths) for cached, paths in wanted.items()]
+        return []
+
+    def _train(self, cached: CachedFit) -> Waiting[str]:
+        """Gives the hash of its weights."""
         self.used.update((cached.weights, cached.record, cached.snapshot(None)))
         if not (weights := cached.weights_digest()):
-            yield [ToTrain(fit)]
-        self.folds[fit.fold].fits[cached] = files = self._outputs(cached, weights or cached.weights_digest())
-        lacking = {
-            split: {c: path for c, path in files[split].items() if not read_tested(path)} for split in SCORED
-        }
-        if wanted := {split: paths for split, paths in lacking.items() if paths}:
-            yield [ToTest(fit, wanted)]
-        return []
+            yield [ToTrain(cached.fit)]
+        if not (weights := weights or cached.weights_digest()):
+            raise AffectflowError(f"{cached.fit.name} was removed from the cache meanwhile. Run again.")
+        return weights
 
     def _search(self, name: str, entry: MethodEntry, fixed: Mapping[str, Any], fold: int) -> Waiting[Search]:
         search = Search(entry, METHODS.load(entry.kind).Options, fixed, self._referee(name))
@@ -163,21 +187,24 @@ class Plan:
     def _fit(self, name: str, options: Mapping[str, Any], seed: int, fold: int) -> CachedFit:
         trainer = self.trainer(options)
         key = value_digest([trainer.identity(fold), seed, self.bfloat16, self.code(trainer)])
-        fit = Fit(key, name, seed, fold, trainer.options.model_dump(mode="json"), trainer.prepared)
+        return self._meet(
+            Fit(key, name, seed, fold, trainer.options.model_dump(mode="json"), trainer.prepared)
+        )
+
+    def _meet(self, fit: Fit) -> CachedFit:
         cached = CachedFit(self.cache, fit, self.places)
-        if key not in self.met and cached.is_outdated():
+        if fit.key not in self.met and cached.is_outdated():
             cached.clear()
-        self.met[key] = cached
-        self.folds[fold].to_come -= 1
+        self.met[fit.key] = cached
+        self.folds[fit.fold].to_come -= 1
         self.used.add(cached.options)
         return cached
 
-    def _outputs(self, cached: CachedFit, weights: str | None) -> dict[Split, dict[Condition, Path]]:
+    def _outputs(self, cached: CachedFit, weights: str, split: Split) -> dict[Condition, Path]:
         data, fit = self.data, cached.fit
-        files = {}
-        for split in SCORED:
-            rows = data.digest(data.store.rows(split, fit.fold), self.trainer(fit.options).text_model)
-            key = [weights, rows, data.coverage.tested, testing.VERSION]
-            files[split] = {each: cached.outputs([key, each.name]) for each in self.conditions.scored}
-            self.used.update(files[split].values())
+        rows = data.store.rows(split, fit.fold)
+        digest = data.digest(rows, self.trainer(fit.options).text_model, self.train.by_speaker)
+        key = [weights, digest, data.coverage.tested, testing.VERSION]
+        files = {each: cached.outputs([key, each.name]) for each in self.conditions.scored}
+        self.used.update(files.values())
         return files

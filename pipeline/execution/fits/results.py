@@ -26,7 +26,9 @@ Fits = dict[CachedFit, Trained]
 def write_fits(plan: Plan, models: Path, results: Path) -> None:
     by_seed = zip(*(fold.fits for fold in plan.folds), strict=True)
     fits = {cached: cached.trained() for folds in by_seed for cached in folds}
-    for cached, trained in fits.items():
+    tested = (plan.folds[cached.fit.fold].fits[cached]["test"].cached for cached in fits)
+    finals = {cached: fits.get(cached) or cached.trained() for cached in tested}
+    for cached, trained in finals.items():
         fit = cached.fit
         card = checkpoint.Card(
             kind=plan.entry.kind,
@@ -43,11 +45,15 @@ def write_fits(plan: Plan, models: Path, results: Path) -> None:
     points = [(c.fit.seed, c.fit.fold, *point) for c, trained in fits.items() for point in trained.history]
     history = pd.DataFrame(points, columns=["seed", "fold", "phase", "epoch", "name", "value"])
     with writing(results):
-        write_table(results / files.PREDICTIONS_FILE, pd.concat(_predictions(plan, fits, "test")), about)
-        write_table(results / files.VALIDATION_FILE, pd.concat(_predictions(plan, fits, "valid")), about)
+        write_table(
+            results / files.PREDICTIONS_FILE, pd.concat(_predictions(plan, fits, finals, "test")), about
+        )
+        write_table(
+            results / files.VALIDATION_FILE, pd.concat(_predictions(plan, fits, fits, "valid")), about
+        )
         write_table(results / files.HISTORY_FILE, history)
         _write_curves(results / "curves", history)
-        if generated := list(_generated(plan, fits)):
+        if generated := list(_generated(plan, finals)):
             write_table(results / files.GENERATED_LABELS_FILE, pd.concat(generated))
         else:
             write_nothing(results / files.GENERATED_LABELS_FILE)  # DVC needs every output.
@@ -74,11 +80,11 @@ def _about(plan: Plan, fits: Fits) -> dict[str, Any]:
     }
 
 
-def _predictions(plan: Plan, fits: Fits, split: Split) -> Iterator[pd.DataFrame]:
+def _predictions(plan: Plan, fits: Fits, scoring: Fits, split: Split) -> Iterator[pd.DataFrame]:
     data = plan.data
-    for cached, trained in fits.items():
+    for cached, trained in zip(fits, scoring.values(), strict=True):
         fit, rows = cached.fit, data.store.rows(split, cached.fit.fold)
-        for condition, path in plan.folds[fit.fold].fits[cached][split].items():
+        for condition, path in plan.folds[fit.fold].fits[cached][split].files.items():
             if not (tested := read_tested(path)):
                 raise AffectflowError(f"{fit.name} was removed from the cache meanwhile. Run again.")
             made = trained.spec.labels.columns(tested.outputs)

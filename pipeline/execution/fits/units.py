@@ -23,6 +23,8 @@ class Fit:
     options: dict[str, Any]
     """Resolved."""
     prepared: dict[str, Any]
+    epochs: tuple[int, ...] = ()
+    """Given for a refit: those that each phase kept."""
 
 
 @dataclass(frozen=True)

@@ -75,7 +75,8 @@ def test_wrong_layers_and_models_are_refused_before_any_work(tmp_path):
     for options, message in [
         ({"model": model, "layers": [4]}, "layers 0 to 3, and no 4"),
         ({"model": model, "layers": [3, -1]}, "one layer twice"),
-        ({"model": "openai/whisper-tiny"}, "not in the style of wav2vec2"),
+        ({"model": "openai/whisper-tiny", "layers": [5]}, "layers 0 to 4, and no 5"),
+        ({"model": "google-bert/bert-base-uncased"}, "not in the style of wav2vec2"),
     ]:
         with pytest.raises(AffectflowError, match=message):
             HfAudio.prepare(HfAudio.Options(**options))
@@ -84,3 +85,32 @@ def test_wrong_layers_and_models_are_refused_before_any_work(tmp_path):
 def test_a_model_without_a_ctc_head_is_not_given_a_random_one(tmp_path):
     with pytest.raises(AffectflowError, match="no weights for 'lm_head"):
         WaveformModel(fetch(small_model(tmp_path)), transformers.AutoModelForCTC)
+
+
+WHISPER = "openai/whisper-tiny"
+
+
+@pytest.mark.parametrize("layers", [(0, 2), (-1,), "all"])
+def test_whisper_gives_the_librarys_states_where_it_needs_no_padding(tmp_path, monkeypatch, layers):
+    monkeypatch.setattr("affectflow.features.audio.windowed.WINDOW_SECONDS", 30)
+    clip = sound_clip(tmp_path, np.resize(read_audio(SPEECH.audio).samples, 30 * RATE))
+    path = fetch(WHISPER).path
+    inputs = transformers.AutoFeatureExtractor.from_pretrained(path)(
+        read_audio(clip.audio).samples, sampling_rate=RATE, return_tensors="pt"
+    )
+    with torch.inference_mode():
+        encoder = transformers.WhisperModel.from_pretrained(path).encoder
+        states = torch.cat(encoder(inputs.input_features, output_hidden_states=True).hidden_states).numpy()
+    frames = HfAudio(HfAudio.Options(model=WHISPER, layers=layers)).extract(clip)
+    expected = states if layers == "all" else states[list(layers)]
+    np.testing.assert_allclose(frames.values, expected.mean(axis=0), atol=2e-3, rtol=1e-3)
+    assert (frames.start[10], frames.end[10]) == pytest.approx((0.19, 0.21))
+
+
+@pytest.mark.parametrize("seconds", [0.01, 3, 20.03, 47])
+def test_whisper_hears_no_padding_and_reaches_the_end_of_any_clip(tmp_path, seconds):
+    extractor, heard = HfAudio(HfAudio.Options(model=WHISPER, layers=(0,))), []
+    extractor._model.encoder.conv1.register_forward_pre_hook(lambda _, given: heard.append(given[0].shape[2]))
+    frames = extractor.extract(sound_clip(tmp_path, noise(seconds)))
+    assert len(frames.values) == max(1, int(seconds * 50)) and frames.end[-1] == pytest.approx(seconds)
+    assert max(heard) <= 100 * min(seconds, 20) + 4

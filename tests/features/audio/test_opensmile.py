@@ -1,5 +1,7 @@
 import numpy as np
+import opensmile
 import pytest
+from scipy.io import wavfile
 
 from affectflow.features import extract
 from affectflow.features.audio.opensmile import OpenSmile
@@ -129,3 +131,31 @@ def test_a_clip_shorter_than_the_windows_has_valid_frames(measure, name, length)
     frames = measure(name, noise(length / RATE))
     assert frames.valid.all() and not frames.problems
     assert (frames.start[0], frames.end[-1]) == (0, length / RATE)
+
+
+@pytest.mark.parametrize(
+    ("name", "width"),
+    [
+        ("eGeMAPSv02", 88),
+        ("ComParE_2016", 6373),
+        ("IS09", 384),
+        ("IS10", 1582),
+        ("IS13", 6373),
+        ("emobase", 988),
+    ],
+)
+def test_functionals_are_the_packages_for_the_same_file(tmp_path, name, width):
+    samples = (read_audio(Media(str(CORPUS / "speaker02_1.mp4"))).samples * 32767).astype(np.int16)
+    wavfile.write(path := tmp_path / "a.wav", 16_000, samples)
+    expected = opensmile.Smile(opensmile.FeatureSet[name], opensmile.FeatureLevel.Functionals).process_file(
+        path
+    )
+    frames = extract("opensmile", path, set=name, level="functionals")
+    assert frames.names == tuple(expected.columns) and frames.values.shape == (1, width)
+    np.testing.assert_array_equal(frames.values, expected.to_numpy())
+    assert (frames.start[0], frames.end[0]) == (0, len(samples) / 16_000)
+
+
+def test_a_set_whose_frames_are_not_timed_here_names_the_level_that_works():
+    with pytest.raises(ValueError, match="IS10 needs `level: functionals`"):
+        OpenSmile.Options(set="IS10")

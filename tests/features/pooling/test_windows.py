@@ -94,3 +94,16 @@ def test_zeros_that_stand_for_no_value_are_reported():
         "words with no valid frame: 1 of 2",
         "no voiced frame, so the voiced columns are zero",
     ]
+
+
+@given(seed=st.integers(0, 99))
+def test_a_words_spread_is_the_deviation_of_the_frames_that_make_its_mean(seed):
+    generator = np.random.default_rng(seed)
+    values, (valid, voiced) = generator.normal(200, 3, (12, 3)), generator.random((2, 12)) < 0.8
+    valid[::6] = voiced[::6] = True
+    columns = [Column("pitch", "voiced"), Column("other"), Column("level")]
+    source = frames(values, valid=valid, voiced=voiced)
+    steps = pool(source, columns, np.array([0.0, 6]), np.array([6.0, 12]), ["pitch", "level"])
+    for word, own in enumerate((slice(6), slice(6, 12))):
+        expected = values[own, 0][(valid & voiced)[own]].std(), values[own, 2][valid[own]].std()
+        assert steps.values[word, 4:] == pytest.approx(expected, abs=1e-4)

@@ -1,6 +1,7 @@
 """Every corpus, in every layout, from its own files to a trained model."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.metrics import f1_score
 
@@ -143,3 +144,18 @@ def test_real_meld_builds_with_no_nan_and_its_text_reaches_a_weighted_f1_of_58(t
     score = f1_score(predictions.truth, predictions.prediction, average="weighted")
     print(f"MELD, text only, late_fusion: weighted F1 {score:.4f}")
     assert score >= 0.58
+
+    faces = {"kind": "feature_table", "modality": "vision", "path": str(real_data / "meld_faces/means.csv")}
+    set_params(
+        workspace, {"streams.vision": "faces", "extractors.faces": faces, "corpora.meld.max_missing": 0.05}
+    )
+    affectflow(workspace, "run")
+    store, table = open_store(workspace / "data" / "meld"), pd.read_csv(faces["path"], index_col="id")
+    vision, problems = store.stream("vision", "grid"), store.problems().query("modality == 'vision'")
+    lacking = {id_ for row, id_ in enumerate(store.ids) if not vision[row].valid.any()}
+    assert lacking == set(store.ids) - set(table.index[table.any(axis=1)]) == set(problems.id)
+    assert problems.reason.str.partition(":")[0].value_counts().to_dict() == {
+        "the feature table has no such id": 380,
+        "all values are zero": 89,
+    }
+    assert set(predictions_of(workspace, "meld").condition) == {"vt"}

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from affectflow.errors import AffectflowError
 from affectflow.pipeline.corpora import splits
+from affectflow.pipeline.corpora.given_folds import speaker_folds
 from affectflow.records import Utterance
 
 
@@ -54,3 +55,30 @@ def test_a_held_out_split_of_sorted_classes_is_70_10_20_and_stratified():
     (fold,) = splits.held_out(rows).folds
     assert Counter(fold.values()) == {"train": 70, "valid": 10, "test": 20}
     assert Counter(row.label for row in rows if fold[row.id] == "test") == {"a": 10, "b": 10}
+
+
+@given(sizes=st.lists(st.integers(1, 12), min_size=3, max_size=12))
+def test_leaving_one_speaker_out_tests_each_alone_and_rotates_validation(sizes):
+    rows = speakers(sizes)
+    folds = speaker_folds(rows, None).folds
+    who = [
+        {part: {r.speaker for r in rows if fold[r.id] == part} for part in ("train", "valid", "test")}
+        for fold in folds
+    ]
+    assert [each["test"] for each in who] == [{f"s{number}"} for number in range(len(sizes))]
+    assert all(each["train"] and each["valid"] and sum(map(len, each.values())) == len(sizes) for each in who)
+    assert len({frozenset(each["valid"]) for each in who}) > 1
+
+
+@pytest.mark.parametrize(
+    ("rows", "count", "cause"),
+    [
+        ([*speakers([2, 2, 2]), Utterance("lost", 0.0)], None, "these have none: lost"),
+        (speakers([2, 2]), None, "3 to 200 speakers, and there are 2"),
+        (speakers([1] * 201), None, "Set `split: grouped`"),
+        (speakers([2, 2, 2]), 5, "makes 3 folds"),
+    ],
+)
+def test_leaving_one_speaker_out_says_what_it_needs(rows, count, cause):
+    with pytest.raises(AffectflowError, match=cause):
+        speaker_folds(rows, count)

@@ -10,6 +10,7 @@ from safetensors.torch import load_file
 
 from affectflow.errors import AffectflowError
 from affectflow.records import MODALITIES
+from affectflow.store.aligned import Steps
 from affectflow.training.batch import Batch
 from affectflow.training.evaluation.passes import run_subsets
 from affectflow.training.method import Teacher
@@ -27,8 +28,8 @@ REACHED = {
     "self_mm": {
         "task": ("encoders", "tasks.fusion"),
         "text": ("encoders.text", "tasks.text"),
-        "audio": ("encoders.recurrent.audio", "tasks.audio"),
-        "vision": ("encoders.recurrent.vision", "tasks.vision"),
+        "audio": ("encoders.recurrent.audio", "encoders.statistics.audio", "tasks.audio"),
+        "vision": ("encoders.recurrent.vision", "encoders.statistics.vision", "tasks.vision"),
     },
     "mmin": {
         "task": (*_STUDENT, "head"),
@@ -84,10 +85,10 @@ REACHED = {
     "lmf": {"task": ("summaries", "factors", "head")},
     "mult": {"task": ("convolutions", "cross", "readers", "residual", "head")},
     "misa": {
-        "task": ("text", "recurrent", "project", "shared", "private", "attention", "head"),
-        "similarity": ("text", "recurrent", "project", "shared"),
-        "difference": ("text", "recurrent", "project", "shared", "private"),
-        "reconstruction": ("text", "recurrent", "project", "shared", "private", "decoders"),
+        "task": ("text", "recurrent", "statistics", "project", "shared", "private", "attention", "head"),
+        "similarity": ("text", "recurrent", "statistics", "project", "shared"),
+        "difference": ("text", "recurrent", "statistics", "project", "shared", "private"),
+        "reconstruction": ("text", "recurrent", "statistics", "project", "shared", "private", "decoders"),
     },
 }
 
@@ -265,3 +266,26 @@ def test_any_store_trains_or_is_refused_at_once(
         if target.classes
         else predictions.prediction.std() > 0
     )
+
+
+def test_streams_of_one_step_are_trained_on_and_tested_in_every_protocol(kind, tmp_path):
+    rows = [
+        replace(
+            row,
+            steps={
+                key: Steps(each.values[:1], each.valid[:1])
+                if key[0] != "text" and key[1] != "words"
+                else each
+                for key, each in row.steps.items()
+            },
+        )
+        for row in make_rows((9, 4, 4))
+    ]
+    train = {
+        "streams": "words" if kind == "ctfn" else "frames",
+        "protocols": ["P2", "P3", "P4"],
+        "rates": [0.5],
+    }
+    found = train_into(tmp_path, write_store(tmp_path / "store", rows), kind, small(kind), **train)
+    assert set(found.protocol) == {"P1", "P2-single", "P2-multiple", "P3", "P4"}
+    assert np.isfinite(found.prediction).all() and found.query("condition == 'a'").prediction.nunique() == 4

@@ -63,7 +63,7 @@ def test_the_student_starts_as_the_teacher_and_alone_moves_on(score_store):
     sum(untrained.model.losses(untrained.lesson("a", "vt", "av")).values()).backward()
     torch.optim.SGD(untrained.model.parameters(), 0.1).step()
     assert all(torch.equal(teacher.state_dict()[name], value) for name, value in before.items())
-    assert not any(torch.equal(student.state_dict()[name], value) for name, value in before.items())
+    assert not any(torch.equal(value, before[name]) for name, value in student.named_parameters())
 
 
 @pytest.mark.parametrize(("include_complete", "patterns"), [(False, 6), (True, 7)])

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from unicodedata import normalize
 
 from affectflow.errors import first_few
-from affectflow.pipeline.corpora.parsing.sheet import Row
+from affectflow.sheets.sheet import Row
 
 # How spreadsheets, R and pandas write an empty cell. A transcript that reads so is still a transcript.
 BLANKS = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "-", "?"})

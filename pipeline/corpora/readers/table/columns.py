@@ -6,11 +6,11 @@ from pathlib import Path
 
 from affectflow.errors import AffectflowError
 from affectflow.options import suggestion
-from affectflow.pipeline.corpora.parsing.remedies import offer
-from affectflow.pipeline.corpora.parsing.sheet import NoColumnError, Sheet, column_name, read_sheet
 from affectflow.pipeline.corpora.readers.table.cells import given
 from affectflow.pipeline.corpora.readers.table.options import COLUMNS, REQUIRED, TableOptions
 from affectflow.pipeline.corpora.readers.table.parts import names_parts
+from affectflow.sheets.remedies import offer
+from affectflow.sheets.sheet import NoColumnError, Sheet, column_name, read_sheet
 
 # Matched against a header with nothing between its words. They save an option, and nothing depends on them:
 # a header that they miss is stopped by `table_unread`.

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from math import isclose
 
 from affectflow.errors import AffectflowError
-from affectflow.pipeline.corpora.parsing.remedies import offer
-from affectflow.pipeline.corpora.parsing.sheet import Sheet
 from affectflow.pipeline.corpora.readers.table.cells import categories, given, some
 from affectflow.pipeline.corpora.readers.table.options import TableOptions
 from affectflow.records import Target
+from affectflow.sheets.remedies import offer
+from affectflow.sheets.sheet import Sheet
 
 PADDED = re.compile(r"(?<![\d.,])0\d+\W*$")
 # A short run of whole numbers is how classes get coded, and also how ratings are given.

@@ -4,11 +4,11 @@ import re
 from collections.abc import Sequence
 
 from affectflow.pipeline.corpora import splits
-from affectflow.pipeline.corpora.parsing.remedies import offer
-from affectflow.pipeline.corpora.parsing.sheet import Sheet
 from affectflow.pipeline.corpora.readers.table.cells import given, one_name
 from affectflow.pipeline.corpora.readers.table.options import TableOptions
 from affectflow.records import SPLITS, Utterance
+from affectflow.sheets.remedies import offer
+from affectflow.sheets.sheet import Sheet
 
 FIRST_NAMES = ("Na", "Nan")
 UNKNOWN = "?"

@@ -5,10 +5,10 @@ from typing import Annotated, Any, Literal, Self, get_args
 from pydantic import BeforeValidator, Field, PositiveFloat, field_validator, model_validator
 
 from affectflow.options import suggestion
-from affectflow.pipeline.corpora.parsing.sheet import column_name
 from affectflow.pipeline.corpora.reader import Reader
 from affectflow.pipeline.corpora.splits import SplitUnit
 from affectflow.records import Split
+from affectflow.sheets.sheet import column_name
 
 ColumnName = Literal[
     "id", "media", "text", "label", "split", "fold", "speaker", "recording", "start", "end", "duration"

@@ -4,12 +4,12 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
 from affectflow.errors import AffectflowError
-from affectflow.pipeline.corpora.parsing.remedies import Remedy, offer
-from affectflow.pipeline.corpora.parsing.sheet import Row, Sheet
 from affectflow.pipeline.corpora.readers.table.cells import categories, given, some
 from affectflow.pipeline.corpora.readers.table.options import Placement, TableOptions
 from affectflow.pipeline.corpora.splits import SPLIT_NAMES
 from affectflow.records import SPLITS, Media
+from affectflow.sheets.remedies import Remedy, offer
+from affectflow.sheets.sheet import Row, Sheet
 
 # Speech corpora call their test part so, and training libraries their validation part.
 EITHER_HELD_OUT = ("eval", "evaluation")

@@ -13,8 +13,6 @@ from unicodedata import normalize
 from affectflow.errors import AffectflowError
 from affectflow.pipeline.corpora import splits
 from affectflow.pipeline.corpora.given_folds import given_folds
-from affectflow.pipeline.corpora.parsing.remedies import offer
-from affectflow.pipeline.corpora.parsing.sheet import Row, Sheet
 from affectflow.pipeline.corpora.parsing.tree import AUDIO_SUFFIXES, VIDEO_SUFFIXES, Tree, first_different
 from affectflow.pipeline.corpora.reader import Listing, Reader
 from affectflow.pipeline.corpora.readers.table import parts as table_parts
@@ -27,6 +25,8 @@ from affectflow.pipeline.corpora.readers.table.spans import read_clips, refuse_s
 from affectflow.pipeline.corpora.readers.table.unread import refuse_unread
 from affectflow.pipeline.corpora.sentiment import BY_SIGN, with_target
 from affectflow.records import SPLITS, Media, Problem, Split, Utterance
+from affectflow.sheets.remedies import offer
+from affectflow.sheets.sheet import Row, Sheet
 
 NAMES = ("labels.csv", "labels.tsv", "labels.txt")
 IN_NO_PART = Problem("label", "suspect", "row is in no part of the split, as `split_values` asks")

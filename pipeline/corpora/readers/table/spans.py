@@ -11,12 +11,12 @@ from typing import TypeVar
 
 from affectflow.errors import AffectflowError
 from affectflow.features.spans import overlap
-from affectflow.pipeline.corpora.parsing.remedies import Remedy, offer
-from affectflow.pipeline.corpora.parsing.sheet import Row, Sheet, column_name
 from affectflow.pipeline.corpora.parsing.tree import seconds
 from affectflow.pipeline.corpora.readers.table.cells import given
 from affectflow.pipeline.corpora.readers.table.options import TableOptions
 from affectflow.records import Media
+from affectflow.sheets.remedies import Remedy, offer
+from affectflow.sheets.sheet import Row, Sheet, column_name
 
 T = TypeVar("T")
 

@@ -10,8 +10,6 @@ from dataclasses import dataclass
 from itertools import accumulate
 
 from affectflow.errors import AffectflowError
-from affectflow.pipeline.corpora.parsing.remedies import Remedy, offer
-from affectflow.pipeline.corpora.parsing.sheet import Sheet, column_name
 from affectflow.pipeline.corpora.readers.table.cells import given, one_name, some
 from affectflow.pipeline.corpora.readers.table.columns import TableColumns
 from affectflow.pipeline.corpora.readers.table.names import read_names
@@ -19,6 +17,8 @@ from affectflow.pipeline.corpora.readers.table.options import TableOptions
 from affectflow.pipeline.corpora.readers.table.spans import cannot_cut
 from affectflow.pipeline.corpora.splits import UNITS
 from affectflow.records import SPLITS
+from affectflow.sheets.remedies import Remedy, offer
+from affectflow.sheets.sheet import Sheet, column_name
 
 TRAITS = "gender|sex|age|accent|ethnicity|language|lang"
 RATINGS = (

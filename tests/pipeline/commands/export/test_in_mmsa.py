@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from affectflow.pipeline.commands.export.mmsa import export_pickle
-from affectflow.pipeline.corpora.readers.pickle_labels import SIMS_SENTIMENT
+from affectflow.pipeline.corpora.readers.sims import SIMS_SENTIMENT
 from affectflow.training.metrics import score
 from tests.builders.mosi_features import write_bert_store
 from tests.builders.store import make_rows, write_store

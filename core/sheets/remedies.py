@@ -12,7 +12,7 @@ Remedy = tuple[str, Mapping[str, Any]]
 
 def offer(*remedies: Remedy) -> str:
     """The end of a message. Each line holds an option's whole value, so that it can be pasted."""
-    lines = ["", "In params.yaml, set this under the corpus, in place of any line with the same key."]
+    lines = ["", "In params.yaml, set this under its entry, in place of any line with the same key."]
     for when, options in remedies:
         lines += [f"{when}:", *(f"    {_line(key, value)}" for key, value in options.items())]
     return "\n".join(lines)

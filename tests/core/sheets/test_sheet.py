@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from affectflow.errors import AffectflowError
-from affectflow.pipeline.corpora.parsing.sheet import read_lines, read_sheet
+from affectflow.sheets.sheet import read_lines, read_sheet
 from tests.builders.corpora import put
 
 PLAIN = 'id,text,label\n-0a,"Well, café",-1.5\n007,NA,2\n'

@@ -17,7 +17,7 @@ from unicodedata import normalize
 
 from affectflow.errors import AffectflowError
 from affectflow.lfs import refuse_pointer
-from affectflow.pipeline.corpora.parsing.remedies import offer
+from affectflow.sheets.remedies import offer
 
 T = TypeVar("T")
 
@@ -99,11 +99,11 @@ class Row:
         return value
 
     def is_number(self, column: str) -> bool:
-        return bool(NUMBER.fullmatch(_numeral(self[column])))
+        return bool(NUMBER.fullmatch(numeral(self[column])))
 
     def value(self, column: str, bounds: tuple[float, float] | None = None) -> float:
         """A number with a decimal point or comma."""
-        text = _numeral(self[column])
+        text = numeral(self[column])
         if not NUMBER.fullmatch(text) or not isfinite(number := float(text.replace(",", "."))):
             raise self.error(
                 f"{column} is '{self[column]}', not a number." if text else f"{column} is empty."
@@ -166,7 +166,7 @@ class Sheet:
     @cached_property
     def decimal_marks(self) -> set[str]:
         """The marks in numbers that cannot be thousands, such as `0,5`."""
-        numerals = (_numeral(cell) for row in self.rows for cell in row.cells.values())
+        numerals = (numeral(cell) for row in self.rows for cell in row.cells.values())
         plain = (text for text in numerals if NUMBER.fullmatch(text) and not THOUSANDS.fullmatch(text))
         return {mark for text in plain for mark in ".," if mark in text}
 
@@ -194,7 +194,7 @@ def read_sheet(
     """
     text = read_text(path, encoding)
     csv.field_size_limit(max(csv.field_size_limit(), len(text)))
-    separator, first, headers = _find_header(path, text, required, aliases or {}, headless)
+    separator, first, headers = find_header(path, text, required, aliases or {}, headless)
     width = max(index for index, header in enumerate(headers) if column_name(header)) + 1
     # A column with no header may still hold the speakers, so it gets a name by which to map or ignore it.
     headers[:width] = [h if column_name(h) else f"column {n}" for n, h in enumerate(headers[:width], 1)]
@@ -203,10 +203,10 @@ def read_sheet(
         if name and columns.count(name) > 1:
             raise AffectflowError(f"{path}, row {first}: there are two columns named '{name}'.")
     sheet = Sheet(path, dict(zip(columns[:width], headers, strict=False)))
-    records = list(_records(path, text, separator, skip=first))
+    found = list(records(path, text, separator, skip=first))
     # A spreadsheet may pad every row with empty cells. In one row alone, they show a stray separator.
-    usual = max(len(columns), median_low([len(cells) for _, cells in records if any(cells)] or [0]))
-    for number, cells in records:
+    usual = max(len(columns), median_low([len(cells) for _, cells in found if any(cells)] or [0]))
+    for number, cells in found:
         row = Row(sheet, number, dict(zip(columns, cells, strict=False)))
         is_comment = any(cells) and cells[0].startswith("# ") and not all(row[name] for name in required)
         if not any(cells) or is_comment or _is_header(cells, required, aliases or {}):
@@ -236,7 +236,7 @@ def _tight(text: str, separator: str) -> int:
     return len(re.findall(f"{re.escape(separator)}(?![ \\n])", text))
 
 
-def _find_header(
+def find_header(
     path: Path, text: str, required: Sequence[str], aliases: Mapping[str, str], headless: bool
 ) -> tuple[str, int, list[str]]:
     """The separator, the number of lines before the data, and the headers."""
@@ -250,7 +250,7 @@ def _find_header(
                 _refuse_rows_above(path, lines[:number], separator, [names.index(name) for name in required])
                 return separator, number, cells
             # Not every number need be sound, or a damaged first row would pass for a title.
-            if headless and sum(bool(NUMBER.fullmatch(_numeral(cell))) for cell in cells) > len(required) / 2:
+            if headless and sum(bool(NUMBER.fullmatch(numeral(cell))) for cell in cells) > len(required) / 2:
                 return separator, number - 1, list(required)
             found = (len(set(names) & set(required)), sum(map(bool, cells)), cells)
             nearest = max(nearest, found, key=lambda candidate: candidate[:2])
@@ -282,7 +282,7 @@ def _refuse_rows_above(path: Path, lines: Sequence[str], separator: str, places:
             )
 
 
-def _records(path: Path, text: str, separator: str, skip: int) -> Iterator[tuple[int, list[str]]]:
+def records(path: Path, text: str, separator: str, skip: int) -> Iterator[tuple[int, list[str]]]:
     lines = islice(io.StringIO(text, newline=""), skip, None)
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
     number = skip + 1
@@ -317,5 +317,5 @@ def _unguarded(cell: str) -> str:
     return cell[2:-1] if cell.startswith('="') and cell.endswith('"') else cell.removeprefix("'")
 
 
-def _numeral(cell: str) -> str:
+def numeral(cell: str) -> str:
     return _unguarded(cell).translate(MINUS_SIGNS)
