@@ -15,17 +15,23 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryDirectory, gettempdir
+from uuid import uuid4
 
 from benchmarks.clock import measure
 
 SHORT_CLIP, LONG_CLIP = "03bSnISJMiM_9", "2WGyTLYerpo_44"
 LONG_VIDEO_SECONDS = 30
-NOT_TIMED = ("openface", "published_")  # These need a program or files that DATA lacks.
+NOT_TIMED = ("none", "openface", "published_")  # These need a program or files that DATA lacks.
+MORE_ENTRIES = {
+    "whisper_small": {"kind": "hf_audio", "model": "openai/whisper-small"},
+    "joined": {"kind": "joined", "parts": {"egemaps": {"kind": "opensmile"}, "mfcc": {"kind": "librosa"}}},
+    "feature_table": {"kind": "feature_table", "modality": "vision"},
+}
 SERVICES = {
     "hmm": "Word times, `hmm`",
     "ctc": "Word times, `ctc`",
-    "whisper": "Speech recognition",
+    "recogniser": "Speech recognition",
     "pooling": "Pooling `covarep` into words",
 }
 
@@ -45,7 +51,7 @@ def job(name: str, entry: dict[str, str], given: Input) -> Callable[[], object]:
     media = Media(given.path, end=given.seconds)
     if name in ("hmm", "ctc"):
         return partial(align_words, media, given.text, aligner=name)
-    if name == "whisper":
+    if name == "recogniser":
         return partial(extract, "affectflow.features.speech.recogniser:Whisper", media, text="")
     if name == "pooling":
         import numpy as np
@@ -55,7 +61,20 @@ def job(name: str, entry: dict[str, str], given: Input) -> Callable[[], object]:
 
         edges = np.linspace(0, given.seconds, len(given.text.split()) + 1)
         return partial(pool, extract("covarep", media, quirks=True), COLUMNS, edges[:-1], edges[1:])
+    if name == "feature_table":
+        entry = entry | {"path": timed_table(given)}
     return partial(extract, media=None if name == "bert" else media, text=given.text, **entry)
+
+
+def timed_table(given: Input) -> str:
+    """35 columns at 30 frames a second, as OpenFace's action units are. Each call reads the whole file."""
+    import numpy as np
+
+    path, times = Path(gettempdir(), f"{uuid4().hex}.csv"), np.arange(0, given.seconds, 1 / 30)
+    values = np.column_stack([times, np.random.default_rng(0).random((len(times), 35))])
+    header = ",".join(["id", "time", *(f"unit_{number}" for number in range(35))])
+    np.savetxt(path, values, Path(given.path).stem + ",%.4f" * 36, header=header, comments="")
+    return str(path)
 
 
 def time_calls(name: str, entry: dict[str, str], inputs: list[dict]) -> None:
@@ -110,12 +129,14 @@ def main(data: Path, names: list[str], scratch: Path) -> None:
         f"| {speech.seconds:.0f} s of speech or {video.seconds} s of video, CPU s per s | Peak memory, GB |\n"
         "|---|---|---|---|---|"
     )
-    for name in names or [*(name for name in EXTRACTOR_ENTRIES if not name.startswith(NOT_TIMED)), *SERVICES]:
-        entry = {} if name in SERVICES else EXTRACTOR_ENTRIES[name]
-        long = video if entry and EXTRACTORS.load(entry["kind"]).modality == "vision" else speech
+    entries = EXTRACTOR_ENTRIES | MORE_ENTRIES
+    for name in names or [*(name for name in entries if not name.startswith(NOT_TIMED)), *SERVICES]:
+        entry = {} if name in SERVICES else entries[name]
+        kind = entry and EXTRACTORS.load(entry["kind"])
+        long = video if entry.get("modality", getattr(kind, "modality", "")) == "vision" else speech
         arguments = name, entry, [vars(given) for given in (short, again, long)]
         command = [sys.executable, "-c", f"import benchmarks.extractors as b; b.time_calls(*{arguments!r})"]
-        output = measure(command, Path(__file__).parents[1], OMP_NUM_THREADS="1").output
+        output = measure(command, Path(__file__).parents[1], OMP_NUM_THREADS="1", TMPDIR=str(scratch)).output
         first, later, large, memory = json.loads(output.splitlines()[-1])
         label = SERVICES.get(name, f"`{name}`")
         rates = f"{later / short.seconds:.4f} | {large / long.seconds:.4f}"

@@ -106,8 +106,9 @@ def _replace(path: Path, text: str) -> None:
 def _compare_with_defaults(workspace: Workspace) -> None:
     """Only the user knows whether a written option was chosen, so none is changed."""
     sections = read_sections(workspace.folder / "params.yaml")
-    workspace.params  # noqa: B018  A mistake in the file is named as such.
+    params = workspace.params
     entries = {f"{name}.{key}": entry for name in ENTRIES for key, entry in sections[name].items()}
+    entries |= {f"extractors.{name}": params.written_out(name) for name in params.extractors}
     repeated, differing = [], []
     for key, written in (entries | {name: sections[name] for name in OPTION_SECTIONS}).items():
         if "options_from" in (written or {}):
