@@ -1,4 +1,4 @@
-"""Writing a file whole or not at all, and hashing content."""
+"""Writing a file whole or not at all, listing files, and hashing content."""
 
 import hashlib
 import json
@@ -64,3 +64,21 @@ def file_stamp(file: Path) -> tuple[int, int, int]:
     """Changes whenever a file does, also when a copy keeps its size and modification time."""
     status = file.stat()
     return status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def walk(folder: Path, above: frozenset[str] = frozenset()) -> Iterator[Path]:
+    """Its files in a fixed order. Links are followed; hidden files and folders are skipped."""
+    real = os.path.realpath(folder)
+    if real in above:
+        return
+    try:
+        entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
+    except PermissionError:
+        raise AffectflowError(f"There is no permission to list {folder}.") from None
+    for entry in entries:
+        if entry.name.startswith(".") or entry.name in ("__MACOSX", "lost+found"):
+            continue
+        if entry.is_dir():
+            yield from walk(folder / entry.name, above | {real})
+        elif entry.is_file():
+            yield folder / entry.name

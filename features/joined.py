@@ -105,7 +105,9 @@ def join(columns: Mapping[str, Sequence[Column]], parts: Sequence[Frames], modal
         valid = valid & measured
         if voiced is not None and any(column.pooling == "voiced" for column in own):
             voicings.append(voiced)
-    info = {key: value for part in (*parts, finest) for key, value in part.info.items()}
+    info = {key: value for part in parts for key, value in part.info.items() if key != CLOCK} | dict(
+        finest.info
+    )
     voiced = np.all([valid, *voicings], axis=0) if voicings else None
     return Frames(
         np.hstack(blocks) * valid[:, None], finest.start, finest.end, valid, names, voiced, problems, info

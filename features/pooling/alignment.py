@@ -27,7 +27,10 @@ def align_row(
     """The row, and all that is wrong with it."""
     problems = [*row.problems, *timing.problems]
     # The grid's extent comes from the streams alone, so that it says nothing of the words.
-    ends = [frames.end[-1] for modality, frames in streams.items() if modality != "text" and len(frames.end)]
+    measured = [frames for modality, frames in streams.items() if modality != "text" and len(frames.end)]
+    ends = [
+        frames.end[-1] for frames in [each for each in measured if each.info.get(CLOCK) != "none"] or measured
+    ]
     steps = grid(max(ends, default=0.0))
     by_word: dict[Modality, Steps] = {}
     by_grid: dict[Modality, Steps] = {}

@@ -69,6 +69,11 @@ class FeatureTable(Extractor):
         return {"content": file_digest(path)}
 
     @classmethod
+    def remarks(cls, options: Options) -> dict[str, str]:
+        """So that a new table's zeros can be read as this one's were."""
+        return {"zeros": "absent" if cls(options)._zeros_are_absent else "measured"}
+
+    @classmethod
     def inputs(cls, clip: Clip) -> Clip:
         return clip
 

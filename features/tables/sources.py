@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Protocol
 from unicodedata import normalize
@@ -11,16 +12,28 @@ import numpy as np
 from numpy.typing import NDArray
 
 from affectflow.errors import AffectflowError, MediaError
+from affectflow.files import walk
 from affectflow.options import suggestion
 from affectflow.sheets.numbers import read_numbers
 from affectflow.sheets.sheet import column_name
 
 STARTS, END = ("start", "time", "timestamp"), "end"
 # A model would read the answer from these, or from the order of the rows.
-NO_FEATURES = (
-    *("label", "labels", "target", "class", "emotion", "sentiment", "y"),
-    *("split", "fold", "speaker", "actor", "index", "frame"),
+LABELS = (
+    "label",
+    "labels",
+    "target",
+    "class",
+    "emotion",
+    "sentiment",
+    "split",
+    "fold",
+    "speaker",
+    "actor",
+    "index",
+    "frame",
 )
+OF_LABELS = ("id", "idx", "code", "num", "number", "int", "encoded", "true")
 
 Times = NDArray[np.float64]
 
@@ -103,13 +116,12 @@ class TableSource:
 
     def _choose(self, headers: Sequence[str]) -> list[int]:
         path, names = self._path, list(map(column_name, headers))
-        for name in (*self._columns, *self._ignored):
-            if column_name(name) not in names:
-                raise AffectflowError(f"{path} has no column '{name}'. {suggestion(name, headers)}")
         clock = [place for place, name in enumerate(names) if name in (*STARTS, END)]
-        wanted = [names.index(column_name(name)) for name in self._columns] or range(len(names))
-        ignored = set(map(column_name, self._ignored))
-        chosen = [place for place in wanted if place not in clock and names[place] not in ignored]
+        wanted = [self._place(name, headers) for name in self._columns] or range(len(names))
+        # New data may lack a column such as the label. Only what looks like a slip of the pen is refused.
+        present = (name for name in self._ignored if get_close_matches(column_name(name), names, cutoff=0.8))
+        ignored = {self._place(name, headers) for name in present}
+        chosen = [place for place in wanted if place not in clock and place not in ignored]
         if not chosen:
             raise AffectflowError(f"{path} has no column of features beside its id.")
         if not all(names[place] for place in chosen):
@@ -117,16 +129,30 @@ class TableSource:
         header, count = Counter(headers[place] for place in chosen).most_common(1)[0]
         if count > 1:
             raise AffectflowError(f"{path} has two columns named '{header}'.")
-        # Beside an `x`, a `y` is a coordinate.
-        doubtful = [
-            headers[p] for p in chosen if names[p] in NO_FEATURES and (names[p] != "y" or "x" not in names)
-        ]
+        doubtful = [headers[place] for place in chosen if _may_tell(names[place], names)]
         if doubtful and not self._columns:
             raise AffectflowError(
                 f"{path}: a model could read the label from {', '.join(doubtful)}. Set `ignore_columns: "
                 f"[{', '.join([*self._ignored, *doubtful])}]`, or list every feature under `columns`."
             )
-        return [*chosen, *(place for place in clock if names[place] not in ignored)]
+        return [*chosen, *(place for place in clock if place not in ignored)]
+
+    def _place(self, name: str, headers: Sequence[str]) -> int:
+        """Letter case counts only where it must, as between OpenFace's `x_0` and `X_0`."""
+        alike = [header for header in headers if column_name(header) == column_name(name)]
+        if name not in alike and len(alike) != 1:
+            raise AffectflowError(
+                f"{self._path} has no column '{name}'. {suggestion(name, alike or headers)}"
+            )
+        return headers.index(name if name in alike else alike[0])
+
+
+def _may_tell(name: str, names: Sequence[str]) -> bool:
+    words = name.split("_")
+    is_named = words[0] in LABELS and all(word in (*LABELS, *OF_LABELS) for word in words)
+    # Beside an `x`, a `y` is a coordinate, and `emotion_1` beside `emotion_2` is a model's output.
+    is_copy = words[0] in LABELS and words[1:] == ["1"] and f"{words[0]}_2" not in names
+    return is_named or is_copy or (name == "y" and "x" not in names)
 
 
 class FolderSource:
@@ -164,7 +190,8 @@ class FolderSource:
 
 
 def array_files(folder: Path) -> list[Path]:
-    return sorted(p for p in folder.rglob("*") if p.suffix.lower() == ".npy" and not p.name.startswith("."))
+    """Links are followed. One that leads nowhere is as an absent file."""
+    return [path for path in walk(folder) if path.suffix.lower() == ".npy"]
 
 
 def _array(path: Path) -> NDArray[np.generic]:

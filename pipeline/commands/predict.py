@@ -25,6 +25,7 @@ from affectflow.store.frames import read_stream_recipe
 from affectflow.store.layout import Layout
 from affectflow.store.recipe import FEATURE_TABLE, JOINED, Recipe, StreamRecipe
 from affectflow.store.store import Store
+from affectflow.training.data.normalisers import NEEDS_SPEAKERS
 from affectflow.training.fitting.checkpoint import CARD_FILE, read_card
 from affectflow.training.predict import predict, read_recipe
 
@@ -44,6 +45,8 @@ def predict_media(
     """
     recipe = read_recipe(model_dir)
     _refuse_untrusted(model_dir, recipe, allow)
+    if any(read_card(path.parent).spec.by_speaker for path in model_dir.rglob(CARD_FILE)):
+        raise AffectflowError(NEEDS_SPEAKERS)
     tables = tables or {}
     _require_tables(recipe, tables, media)
     jobs = [(stream, _job(stream, tables)) for stream in recipe.streams.values()]
@@ -124,7 +127,7 @@ def _options(stream: StreamRecipe, tables: Mapping[str, str]) -> dict[str, Any]:
     if "revision" in options and "revision" in stream.backend:
         options["revision"] = stream.backend["revision"]
     if stream.kind == FEATURE_TABLE:
-        options["path"] = tables[stream.extractor]
+        options |= {"path": tables[stream.extractor], "zeros": stream.backend["zeros"]}
     return options
 
 

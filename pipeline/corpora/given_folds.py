@@ -57,7 +57,9 @@ def speaker_folds(rows: Sequence[Utterance], count: int | None) -> Folds:
     if count not in (None, found):
         raise AffectflowError(f"{where} makes {found} folds, one for each speaker. Remove `folds`.")
     description = f"{found} folds that each test one speaker, with validation rows drawn from the others"
-    return Folds(given_folds(rows, speakers, "").folds, ("speaker",), description, official=False)
+    return Folds(
+        given_folds(rows, speakers, "").folds, ("speaker",), description, official=False, asked_for=True
+    )
 
 
 def _natural(name: str) -> list[str | int]:

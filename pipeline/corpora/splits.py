@@ -37,6 +37,8 @@ class Folds:
     official: bool | None = None
     """Papers use this split as it is. Unless set, that holds if the listing has published sizes."""
     drawn: Way | None = None
+    asked_for: bool = False
+    """The option `split` chose these test rows, and not the corpus."""
 
     @property
     def way(self) -> Way | None:

@@ -74,8 +74,12 @@ class Job:
             raise changed_meanwhile(f"The code of the extractor '{self.name}'")
 
     def stream_recipe(self, columns: tuple[Column, ...]) -> StreamRecipe:
-        backend = self.backend | self.extractor.remarks(self.parsed_options)
         by_prefix = {of_part(part.name, ""): part for part in self.parts} or {"": self}
+        backend = self.backend | {
+            f"{prefix}{key}": remark
+            for prefix, job in by_prefix.items()
+            for key, remark in job.extractor.remarks(job.parsed_options).items()
+        }
         spreading = tuple(
             key for key, job in by_prefix.items() if job.extractor.pools_spread(job.parsed_options)
         )

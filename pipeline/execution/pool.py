@@ -153,9 +153,11 @@ class Pool:
         """Start so many workers in the background."""
 
         def start(worker: Worker) -> None:
-            with suppress(AffectflowError):  # Its first unit meets this again.
-                worker.start()
-            self._idle.put(worker)
+            try:
+                with suppress(AffectflowError, OSError):  # Its first unit meets this again.
+                    worker.start()
+            finally:
+                self._idle.put(worker)
 
         for worker in [self._idle.get() for _ in range(min(count, self.size))]:
             Thread(target=start, args=(worker,), daemon=True).start()

@@ -59,7 +59,7 @@ class KeptSplits:
         """The folds to use, given those that the reader found or drew. No clip is in two of their parts."""
         used = [row for row in rows if any(row.id in fold for fold in split.folds)]
         copies = find_copies(used, self.digests.of_twins(used))
-        if not split.drawn:
+        if not split.drawn and not split.asked_for:
             self._refuse_replacing(used, split)
         final = self._keep(split.way, used, split, copies) if split.way else split
         if not (pairs := parted(copies, final.folds)):

@@ -21,9 +21,7 @@ def require_store_as_named(workspace: Workspace) -> None:
         change
         for record in records
         for key, (then, now) in record.params.items()
-        for change in _changes(
-            key, _as_extracted(workspace, record.name, key) or then, _now(workspace, key, now)
-        )
+        for change in _changes(key, *_compared(workspace, record.name, key, then, now))
     ]
     if changes:
         lines = [*dict.fromkeys(changes), f"--store-only cannot apply that. Set it back, or {REBUILD}"]
@@ -40,9 +38,10 @@ def require_store_as_named(workspace: Workspace) -> None:
         )
 
 
-def _now(workspace: Workspace, key: str, written: Any) -> Any:
-    section, _, name = key.partition(".")
-    return workspace.params.written_out(name) if section == "extractors" else written
+def _compared(workspace: Workspace, stage: str, key: str, then: Any, now: Any) -> tuple[Any, Any]:
+    """A recipe has the entries of a joined stream's parts, where dvc.lock has only their names."""
+    extracted = _as_extracted(workspace, stage, key)
+    return (extracted, workspace.params.written_out(key.partition(".")[2])) if extracted else (then, now)
 
 
 def _as_extracted(workspace: Workspace, stage: str, key: str) -> dict[str, Any] | None:
@@ -53,7 +52,7 @@ def _as_extracted(workspace: Workspace, stage: str, key: str) -> dict[str, Any] 
         return None
     recipe = read_stream_recipe(path)
     # A user's class may need libraries that this machine lacks, so it is loaded only for a written change.
-    return None if ":" in recipe.kind else {"kind": recipe.kind, **recipe.options}
+    return None if any(":" in part.kind for part in recipe.parts) else {"kind": recipe.kind, **recipe.options}
 
 
 def _changes(key: str, then: Any, now: Any) -> Iterator[str]:

@@ -32,6 +32,10 @@ def test_a_vector_with_no_clock_covers_all_of_the_other_part():
     assert joined.values.tolist() == [[7, 1], [7, 2]] and joined.info == {CLOCK: "own"}
 
 
+def test_real_times_stay_real_beside_a_vector_with_no_clock():
+    assert join(COLUMNS, [frames([7], 0.3, info={CLOCK: "none"}), frames([1, 2], 9)], "audio").info == {}
+
+
 def test_no_zero_stands_in_for_what_one_part_did_not_measure():
     joined = join(COLUMNS, [frames([10, 0], 4, [True, False]), frames([1, 2, 3, 4], 4)], "vision")
     assert joined.valid.tolist() == [True, True, False, False] and not joined.values[2:].any()

@@ -13,6 +13,7 @@ ROWS_PER_CHUNK = 32  # when statistics are summed
 CONSTANT_BELOW = 1e-6  # a column's deviation, relative to its mean or the usual one; less is rounding
 LEAST_SPEAKER_ROWS = 5  # the mean of fewer would take away what tells their labels apart
 LINEAR_DEVIATIONS = 5.0
+NEEDS_SPEAKERS = "This model standardises by speaker, so it scores only a store in which every row names one."
 
 
 def fit_normalisers(streams: Streams, rows: Rows, keep: Flags) -> dict[Modality, Normaliser]:
@@ -47,9 +48,7 @@ def speaker_normalisers(
     They are fitted on these rows alone, from the steps that owe nothing to the text.
     """
     if any(streams.speakers[row] is None for row in rows):
-        raise AffectflowError(
-            "This model standardises by speaker, so it scores only a store in which every row names one."
-        )
+        raise AffectflowError(NEEDS_SPEAKERS)
     names, owners = np.unique([streams.speakers[row] for row in rows], return_inverse=True)
     has = streams.lengths(rows, keep & [modality != "text" for modality in streams.modalities]) > 0
     own = (owners == number for number in range(len(names)))

@@ -6,6 +6,7 @@ from typing import Any
 
 from ruamel.yaml.comments import CommentedMap
 
+from affectflow.errors import AffectflowError
 from affectflow.pipeline.corpora.registry import READERS
 from affectflow.pipeline.workspace.params import NO_STREAM
 from affectflow.pipeline.workspace.yaml_files import as_yaml
@@ -50,9 +51,14 @@ def first_params(
     for kind in methods:
         METHODS.load(kind)
     extractors = {name: dict(entry) for name, entry in EXTRACTOR_ENTRIES.items()}
-    for reader, _ in corpora.values():
-        for name, options in READERS.load(reader).extractor_options.items():
-            extractors[name] |= options
+    first, *others = (READERS.load(reader).extractor_options for reader, _ in corpora.values())
+    if any(other != first for other in others):
+        raise AffectflowError(
+            "These corpora are in different languages, and a workspace has one text model. Make a workspace "
+            "for each, or add one later with a multilingual `model` in the `bert` entry."
+        )
+    for name, options in first.items():
+        extractors[name] |= options
     values: dict[str, Any] = {
         "corpora": {name: {"reader": reader, **options} for name, (reader, options) in corpora.items()},
         "streams": _streams(corpora.values()),

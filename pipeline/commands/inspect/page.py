@@ -23,6 +23,7 @@ from affectflow.pipeline.workspace.paths import Workspace
 from affectflow.records import Clip
 from affectflow.store.frames import read_frames_at
 from affectflow.store.parquet import ParquetFile
+from affectflow.store.recipe import FEATURE_TABLE
 from affectflow.store.store import Store
 
 PIXELS_PER_SECOND = 260
@@ -112,7 +113,10 @@ def _recording(workspace: Workspace, store: Store, corpus: str, id_: str, scale:
     try:
         if clip.video and not clip.video.entry:
             vision = store.info.streams.get("vision")
-            shown["faces"] = _faces(clip, vision.options if vision else {}, scale)
+            trackers = (
+                part.options for part in (vision.parts if vision else ()) if part.kind != FEATURE_TABLE
+            )
+            shown["faces"] = _faces(clip, next(trackers, {}), scale)
     except ClipError as error:
         shown["notes"].append(f"No faces are shown: {error}.")
     return shown

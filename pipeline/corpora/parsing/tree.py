@@ -1,11 +1,11 @@
 """Finding a corpus's files by name, however deep the unpacking put them."""
 
 import filecmp
-import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from affectflow.errors import AffectflowError, MediaError
+from affectflow.files import walk
 from affectflow.records import Media
 
 VIDEO_SUFFIXES = (".mp4", ".avi", ".mkv", ".mov", ".webm", ".m4v", ".mpg", ".mpeg", ".flv", ".wmv")
@@ -17,7 +17,7 @@ class Tree:
 
     def __init__(self, root: Path) -> None:
         self.root = root if root.is_dir() else root.parent
-        self.files = list(_walk(root, frozenset())) if root.is_dir() else [root]
+        self.files = list(walk(root)) if root.is_dir() else [root]
 
     def relative(self, path: Path) -> str:
         return path.relative_to(self.root).as_posix()
@@ -78,20 +78,3 @@ def seconds(media: Media | None) -> float | None:
         return clip_length(media)
     except MediaError:
         return None
-
-
-def _walk(folder: Path, above: frozenset[str]) -> Iterator[Path]:
-    real = os.path.realpath(folder)
-    if real in above:
-        return
-    try:
-        entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
-    except PermissionError:
-        raise AffectflowError(f"There is no permission to list {folder}.") from None
-    for entry in entries:
-        if entry.name.startswith(".") or entry.name in ("__MACOSX", "lost+found"):
-            continue
-        if entry.is_dir():
-            yield from _walk(folder / entry.name, above | {real})
-        elif entry.is_file():
-            yield folder / entry.name

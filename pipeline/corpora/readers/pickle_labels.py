@@ -9,7 +9,7 @@ import numpy as np
 
 from affectflow.pipeline.corpora.reader import Counts
 from affectflow.pipeline.corpora.readers.cmu import MOSEI_COUNTS, MOSI_COUNTS
-from affectflow.pipeline.corpora.readers.sims import SIMS_COUNTS, SIMS_SENTIMENT
+from affectflow.pipeline.corpora.readers.sims import SIMS_COUNTS, SIMS_SENTIMENT, SIMS_V2_COUNTS
 from affectflow.pipeline.corpora.sentiment import SENTIMENT
 from affectflow.records import SCALE, Split, Target, Utterance
 
@@ -28,8 +28,9 @@ def recognised(rows: Sequence[Utterance], fold: Mapping[str, Split]) -> tuple[Ta
         return SENTIMENT if usual else None, usual
     # Other corpora's files fill the labels per modality with NaN or zeros.
     by_modality = all(row.extras for row in rows) and any(any(row.extras.values()) for row in rows)
-    is_sims = labels.min() < 0 and abs(labels).max() <= 1 and (by_modality or has_sizes(SIMS_COUNTS))
-    return SIMS_SENTIMENT if is_sims else None, None
+    usual = next(filter(has_sizes, (SIMS_COUNTS, SIMS_V2_COUNTS)), None)
+    is_sims = labels.min() < 0 and abs(labels).max() <= 1 and (by_modality or usual)
+    return (SIMS_SENTIMENT, usual) if is_sims else (None, None)
 
 
 def exported(about: Mapping[str, Any], rows: int) -> tuple[Target, Counts | None]:
@@ -38,5 +39,6 @@ def exported(about: Mapping[str, Any], rows: int) -> tuple[Target, Counts | None
     target = Target(stated["name"], tuple(stated["classes"]), stated["bounds"] and tuple(stated["bounds"]))
     # An export that states no convention has this name and scale only if it is of CH-SIMS.
     implied = "sims" if replace(target, convention="sims") == SIMS_SENTIMENT else target.convention
-    near = (c for c in (MOSI_COUNTS, MOSEI_COUNTS) if abs(rows - c.rows) <= NEAR_SHARE * c.rows)
-    return replace(target, convention=stated.get("convention", implied)), next(near, None)
+    target = replace(target, convention=stated.get("convention", implied))
+    known = (SIMS_COUNTS, SIMS_V2_COUNTS) if target.convention == "sims" else (MOSI_COUNTS, MOSEI_COUNTS)
+    return target, next((each for each in known if abs(rows - each.rows) <= NEAR_SHARE * each.rows), None)

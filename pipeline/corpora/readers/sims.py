@@ -11,8 +11,8 @@ from affectflow.training.tasks.scores import SIMS_EDGES, sims_classes
 
 SINGLE_MODALITY_LABELS = {"text_label": "T", "audio_label": "A", "vision_label": "V"}
 SIMS_SENTIMENT = Target("sentiment", bounds=(-1.0, 1.0), convention="sims")
-SIMS_COUNTS = Counts(2281, {"train": 1368, "valid": 456, "test": 457})
-SIMS_V2_COUNTS = Counts(4403, {"train": 2722, "valid": 647, "test": 1034})
+SIMS_COUNTS = Counts(2281, {"train": 1368, "valid": 456, "test": 457}, corpus="ch_sims")
+SIMS_V2_COUNTS = Counts(4403, {"train": 2722, "valid": 647, "test": 1034}, corpus="ch_sims_v2")
 SIMS_CLASSES = {"binary": ("non_positive", "positive"), "three_class": POLARITIES}
 
 

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -5,7 +7,9 @@ from hypothesis import strategies as st
 
 from affectflow.features.pooling.alignment import align_row
 from affectflow.features.pooling.windows import grid, pool
-from affectflow.records import Column, Frames, Target, Utterance
+from affectflow.features.spans import CLOCK
+from affectflow.features.timing.chain import TimingOptions, time_words
+from affectflow.records import Clip, Column, Frames, Target, Utterance
 from affectflow.store.recipe import CorpusRecipe, Recipe, StreamRecipe
 
 
@@ -107,3 +111,18 @@ def test_a_words_spread_is_the_deviation_of_the_frames_that_make_its_mean(seed):
     for word, own in enumerate((slice(6), slice(6, 12))):
         expected = values[own, 0][(valid & voiced)[own]].std(), values[own, 2][valid[own]].std()
         assert steps.values[word, 4:] == pytest.approx(expected, abs=1e-4)
+
+
+def test_frames_with_no_clock_are_laid_over_those_that_have_one():
+    stream = StreamRecipe(extractor="own", kind="feature_table", columns=(Column("a"),))
+    corpus = CorpusRecipe(reader="table", target=Target("score"))
+    recipe = Recipe(corpus=corpus, streams={"audio": stream, "vision": stream}, grid_step=0.3)
+    streams = {
+        "audio": replace(frames([1, 2, 3]), info={CLOCK: "own"}),
+        "vision": replace(frames(np.repeat([1, 2, 3], 30), step=0.3), info={CLOCK: "none"}),
+    }
+    timing = time_words([Clip(("it", "was", "good"))], TimingOptions(), None)[0]
+    row = align_row(recipe, Utterance("one", 0.0, "it was good"), None, timing, streams)[0]
+    for steps in row.by_word.values():
+        assert steps.values[:, 0] == pytest.approx([1, 2, 3], abs=1e-5)
+    np.testing.assert_allclose(*(steps.values for steps in row.by_grid.values()), atol=1e-5)

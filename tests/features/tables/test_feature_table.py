@@ -81,6 +81,7 @@ def test_every_form_gives_back_the_same_numbers(tmp_path_factory, values):
         ("id,a,a\nx,1,2", "two columns named 'a'"),
         ("id,,a\nx,1,2", "a column with no header"),
         ("id,a,Label\nx,1,2", r"could read the label from Label. Set `ignore_columns: \[Label\]`"),
+        ("id,a,emotion_id,Label.1,class_3\nx,1,2,3,4", "could read the label from emotion_id, Label.1. Set"),
         ("id,a,note\nx,1,fine", "row 2: note is 'fine', not a number"),
         ("id,a,b\nx,1,2\ny,1", "row 3: it has 2 cells"),
         ("id,a\nx,1,5", "row 2: it has 3 cells"),
@@ -98,6 +99,30 @@ def test_a_table_that_cannot_be_read_for_sure_names_the_cause(saved, content, ca
 def test_columns_can_be_chosen_or_left_out(saved, options):
     [frames] = look_up(saved("id,label,b,a,note\nx,3,2,1,fine"), "x", **options)
     assert frames.names == ("b", "a") and frames.values.tolist() == [[2, 1]]
+
+
+def test_columns_that_differ_only_in_case_are_told_apart(saved):
+    path = saved("id,x_0,X_0\nx,320,1.5")
+    assert look_up(path, "x", columns=["X_0"])[0].values.tolist() == [[1.5]]
+    assert look_up(path, "x", ignore_columns=["X_0"])[0].values.tolist() == [[320]]
+    with pytest.raises(AffectflowError, match="no column 'x 0'"):
+        look_up(path, "x", columns=["x 0"])
+
+
+def test_an_ignored_column_may_be_absent_but_not_misspelt(saved):
+    path = saved("id,brow,rating\nx,1,2")
+    assert look_up(path, "x", ignore_columns=["label", "rating"])[0].names == ("brow",)
+    with pytest.raises(AffectflowError, match="Did you mean 'rating'"):
+        look_up(path, "x", ignore_columns=["ratng"])
+
+
+def test_linked_folders_are_read_and_a_dead_link_is_an_absent_id(tmp_path):
+    for name in ("own", "elsewhere"):
+        (tmp_path / name).mkdir()
+    np.save(tmp_path / "elsewhere/a.npy", np.ones(3))
+    (tmp_path / "own/more").symlink_to(tmp_path / "elsewhere")
+    (tmp_path / "own/b.npy").symlink_to(tmp_path / "gone")
+    assert [frames.valid.any() for frames in look_up(tmp_path / "own", "a", "b")] == [True, False]
 
 
 def test_what_is_absent_has_a_reason_and_only_zeros_do_not_count_as_missing(saved):

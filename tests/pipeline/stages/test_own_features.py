@@ -95,6 +95,8 @@ def test_predict_asks_for_the_new_files_features_and_then_scores_as_the_store_do
     expected = predict(built / "models/demo/late_fusion", open_store(built / "data/demo"))[0]
     assert answer["modalities"] == ["audio", "vision"]
     assert answer["prediction"] == pytest.approx(expected.prediction, abs=1e-4)
+    (built / "new.csv").write_text("id,a,b,c,d\nspeaker01_1,0,0,0,0")
+    assert json.loads(affectflow(built, *arguments, "--table", "faces=new.csv"))["modalities"] == ["audio"]
 
 
 def test_a_corpus_with_no_media_trains_on_a_table_and_its_grid_hides_the_words(workspace):
@@ -106,7 +108,21 @@ def test_a_corpus_with_no_media_trains_on_a_table_and_its_grid_hides_the_words(w
     assert all(flags.all() for flags in table.vision_valid) and set(map(len, table.vision_grid)) == {1}
 
 
-def test_another_corpus_with_the_same_ids_does_not_get_these_features(workspace):
+@pytest.mark.parametrize("media", ["none", "*.mp4"], ids=["with media", "without"])
+def test_another_corpus_with_the_same_ids_does_not_get_these_features(workspace, media):
+    for clip in workspace.glob(f"raw/demo/{media}"):
+        clip.unlink()
+    set_params(workspace, {"streams.audio": "none"})
     shutil.copytree(workspace / "raw/demo", workspace / "raw/other")
     set_params(workspace, {"corpora.other": {"reader": "table", "root": "raw/other", "bounds": [-3, 3]}})
     assert "other rows under the same ids" in affectflow(workspace, "check", status=1)
+
+
+def test_the_other_commands_work_on_such_streams(workspace):
+    assert "extractors.both" not in affectflow(workspace, "upgrade")
+    assert "level: functionals" in affectflow(workspace, "check", "--options")
+    assert "Report: " in affectflow(workspace, "run", "--store-only")
+    page = affectflow(workspace, "inspect", "demo", "speaker01_1").strip()
+    assert "faces" in (workspace / page).read_text()
+    affectflow(workspace, "export", "demo", "out.pkl")
+    assert pd.read_pickle(workspace / "out.pkl")["train"]["vision"].shape[2] == 4

@@ -347,3 +347,12 @@ def test_under_dvc_a_split_outlives_its_folder_and_its_store_and_is_redrawn_on_r
     (bench.kept / "held-out.jsonl").unlink()
     run(edited)
     assert bench.parts() != first
+
+
+def test_leaving_one_speaker_out_needs_no_leave_and_the_drawn_split_returns(tmp_path):
+    bench = Bench(tmp_path)
+    drawn = bench.run(ROWS)
+    bench.set(split="leave_one_speaker_out")
+    assert {(len(parts), parts.count("test")) for parts in bench.run().values()} == {(10, 1)}
+    bench.set(split="standard")
+    assert bench.run() == drawn

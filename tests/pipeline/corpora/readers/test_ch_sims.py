@@ -6,6 +6,7 @@ import pytest
 
 from affectflow import open_store
 from affectflow.errors import AffectflowError
+from affectflow.pipeline.commands.init.params import first_params
 from affectflow.pipeline.demo import CORPUS
 from affectflow.training.evaluation.summary import read_summary
 from tests.builders.corpora import load
@@ -77,3 +78,8 @@ def test_init_gives_chinese_words_a_chinese_model_and_an_english_one_is_refused(
     assert "acc3" in read_summary(workspace / "results/ch_sims/late_fusion").test["complete"]
     set_params(workspace, {"extractors.bert": {"kind": "hf_text"}})
     assert "Choose a `model` of its language" in affectflow(workspace, "run", "align", status=None)
+
+
+def test_an_english_corpus_is_not_given_the_chinese_model():
+    with pytest.raises(AffectflowError, match="different languages"):
+        first_params({name: (name, {"root": "."}) for name in ("mosi", "ch_sims")}, ["lmf"], {})

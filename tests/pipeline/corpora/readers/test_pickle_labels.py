@@ -20,7 +20,7 @@ def read(tmp_path, content, **options):
         (MOSI, WIDE, np.nan, ((-3, 3), "mosi", "mosi")),
         (MAG_BERT_MOSI, WIDE, 0, ((-3, 3), "mosi", "mosi")),
         ((16265, 1869, 4643), WIDE, np.nan, ((-3, 3), "mosi", "mosei")),
-        (SIMS, NARROW, np.nan, ((-1, 1), "sims", None)),
+        (SIMS, NARROW, np.nan, ((-1, 1), "sims", "ch_sims")),
         (FEW, NARROW, 0.4, ((-1, 1), "sims", None)),
         (MOSI, NARROW, np.nan, (None, "mosi", None)),
         (FEW, NARROW, 0, (None, "mosi", None)),
