@@ -36,6 +36,7 @@ class OpenSmile(Extractor):
     modality = "audio"
     version = 1
     libraries = ("opensmile", "av")
+    memory_gb = 1.7  # for the longest clip, which the package copies several times
     batch_size = 64
 
     class Options(Extractor.Options):
