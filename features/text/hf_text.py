@@ -72,7 +72,9 @@ class HfText(ModelExtractor):
         unknown: list[set[int]] = [set() for _ in clips]
         for row, window in windows:
             owners = zip(window.ids, window.words, strict=True)
-            unknown[row] |= {word for id_, word in owners if id_ == self._pieces.unknown_id} - {NO_WORD}
+            lost = {word for id_, word in owners if id_ == self._pieces.unknown_id} - {NO_WORD}
+            # A small vocabulary lacks English words too, which says nothing of its script.
+            unknown[row] |= {word for word in lost if not clips[row].words[word].isascii()}
         return [
             self._by_word(total / count, len(lost))
             for total, count, lost in zip(sums, counts, unknown, strict=True)

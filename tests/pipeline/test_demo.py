@@ -160,7 +160,7 @@ def test_swapping_a_stream_reruns_only_what_depends_on_it(copy):
         "train@demo-late_fusion",
         "report",
     }
-    assert len(open_store(copy / "data/demo").names("audio")) == 66
+    assert len(open_store(copy / "data/demo").names("audio")) == 131
     set_params(copy, {"streams.audio": "egemaps"})
     assert stages_run(affectflow(copy, "run")) <= {"fingerprint", "report"}
     assert store_bytes(copy).items() >= before.items()

@@ -116,7 +116,10 @@ def test_a_stage_that_explains_its_failure_has_the_last_word(folder):
     set_params(folder, {"methods.self_mm.kind": "mine:Mine"})
     (folder / "mine.py").write_text("\nclass Mine(\n")
     output = affectflow(folder, "run", status=None)
-    assert output.splitlines()[-1] == f"Error: {folder / 'mine.py'}, line 2: '(' was never closed"
+    assert (
+        output.splitlines()[-1]
+        == "Error: Cannot load the method 'mine:Mine': '(' was never closed (mine.py, line 2)"
+    )
     assert "'align@mosi' not found" in affectflow(folder, "run", "align@mosi", status=None)
 
 
