@@ -75,7 +75,7 @@ def test_a_model_keeps_the_calibration_that_its_features_were_made_with(tmp_path
     del card["streams"]["vision"]["options"]["au_static"]
     old = Recipe.model_validate(card)
     for trained, static in ((new, True), (old, False)):
-        assert OpenFace.Options(**_job(trained.streams["vision"]).options).au_static is static
+        assert OpenFace.Options(**_job(trained.streams["vision"], {}).options).au_static is static
     with pytest.raises(AffectflowError, match="au_static: True, but the model's with au_static: False"):
         _check_features(old, new)
 
