@@ -4,14 +4,16 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from affectflow.device import pick_device
 from affectflow.errors import AffectflowError
 from affectflow.records import Label, Modality
-from affectflow.store.recipe import FEATURE_TABLE, Recipe
+from affectflow.store.recipe import FEATURE_TABLE, Recipe, StreamRecipe
 from affectflow.store.store import Store
+from affectflow.training.batch import Rows
 from affectflow.training.data.feed import Feed
 from affectflow.training.data.streams import Streams
 from affectflow.training.evaluation.passes import run_subsets
@@ -56,9 +58,11 @@ def predict(model_dir: Path, store: Store, *, allow: Collection[str] = ()) -> li
     for folder, card in cards.items():
         model = checkpoint.load(folder, card, device, allow)
         source = open_source(card.settings.streams, card.spec.text_model, tuple(card.spec.widths.items()))
-        feed = Feed(source, np.arange(len(store)), card.spec.normalisers, by_speaker=card.spec.by_speaker)
-        outputs = run_subsets(model, feed, np.ones((1, len(source.modalities)), bool))[0]
-        used[:, np.isin(modalities, source.modalities)] |= feed.available
+        outputs = np.zeros((len(store), card.spec.outputs), np.float32)
+        for rows in _scored_together(store, card):
+            feed = Feed(source, rows, card.spec.normalisers, by_speaker=card.spec.by_speaker)
+            outputs[rows] = run_subsets(model, feed, np.ones((1, len(source.modalities)), bool))[0]
+            used[np.ix_(rows, np.isin(modalities, source.modalities))] |= feed.available
         beliefs.append(card.spec.labels.beliefs(outputs))
     return [
         Prediction(
@@ -68,6 +72,14 @@ def predict(model_dir: Path, store: Store, *, allow: Collection[str] = ()) -> li
         )
         for id_, mean, flags in zip(store.ids, np.mean(beliefs, 0), used, strict=True)
     ]
+
+
+def _scored_together(store: Store, card: checkpoint.Card) -> list[Rows]:
+    """A speaker's statistics are those of their rows in one part, as in testing, if the store has parts."""
+    if not (card.spec.by_speaker and store.layout.folds.exists() and card.fold < len(store.folds)):
+        return [np.arange(len(store))]
+    parts = np.array([store.folds[card.fold].get(id_, "") for id_ in store.ids])
+    return [np.flatnonzero(parts == part) for part in np.unique(parts)]
 
 
 def _cards(model_dir: Path) -> dict[Path, checkpoint.Card]:
@@ -102,10 +114,18 @@ def _check_features(recipe: Recipe, stored: Recipe) -> None:
                 f"weights, that the model was trained on ({trained.extractor})."
             )
         for then, now in zip(trained.parts, given.parts, strict=True):
-            locating = TABLE_OPTIONS if then.kind == FEATURE_TABLE else LOCATING_OPTIONS
-            for name in sorted(then.options.keys() & now.options.keys() - locating):
-                if now.options[name] != then.options[name]:
+            theirs, ours = _deciding(then), _deciding(now)
+            for name in sorted(theirs.keys() & ours.keys()):
+                if ours[name] != theirs[name]:
                     raise AffectflowError(
-                        f"The store's {modality} features were made with {name}: {now.options[name]}, "
-                        f"but the model's with {name}: {then.options[name]}."
+                        f"The store's {modality} features were made with {name}: {ours[name]}, "
+                        f"but the model's with {name}: {theirs[name]}."
                     )
+
+
+def _deciding(part: StreamRecipe) -> dict[str, Any]:
+    """The options that decide its values. A table's `zeros: auto` counts as what it came to."""
+    if part.kind != FEATURE_TABLE:
+        return {name: value for name, value in part.options.items() if name not in LOCATING_OPTIONS}
+    options = {name: value for name, value in part.options.items() if name not in TABLE_OPTIONS}
+    return options | {"zeros": part.backend["zeros"]}

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from affectflow.errors import AffectflowError
+from affectflow.features.registry import EXTRACTORS
 from affectflow.pipeline.workspace.defaults import with_defaults
 from affectflow.pipeline.workspace.dvc_calls import stage_records
 from affectflow.pipeline.workspace.params import NO_STREAM
@@ -52,7 +53,17 @@ def _as_extracted(workspace: Workspace, stage: str, key: str) -> dict[str, Any] 
         return None
     recipe = read_stream_recipe(path)
     # A user's class may need libraries that this machine lacks, so it is loaded only for a written change.
-    return None if any(":" in part.kind for part in recipe.parts) else {"kind": recipe.kind, **recipe.options}
+    # For a part, dvc.lock shows none, so there it is loaded if it can be.
+    if ":" in recipe.kind or not all(_loads(part.kind) for part in recipe.parts):
+        return None
+    return {"kind": recipe.kind, **recipe.options}
+
+
+def _loads(kind: str) -> bool:
+    try:
+        return ":" not in kind or bool(EXTRACTORS.load(kind))
+    except AffectflowError:
+        return False
 
 
 def _changes(key: str, then: Any, now: Any) -> Iterator[str]:

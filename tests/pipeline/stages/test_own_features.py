@@ -8,10 +8,18 @@ import pandas as pd
 import pytest
 
 from affectflow import open_store
+from affectflow.errors import AffectflowError
 from tests.builders.workspace import affectflow, extracted, make_workspace, set_params, stages_run
 
 FACES = {"kind": "feature_table", "modality": "vision", "path": "faces.csv"}
 CLIP = "raw/demo/speaker01_1.mp4"
+OWN_PART = """
+from affectflow.features.audio.opensmile import OpenSmile
+
+
+class Own(OpenSmile):
+    pass
+"""
 
 
 def write_faces(folder, labels, name="faces.csv", factor=1.0):
@@ -77,6 +85,26 @@ def test_an_edit_to_the_table_or_to_a_part_rebuilds_what_depends_on_it(workspace
     affectflow(workspace, "prune")
     set_params(workspace, {"streams.audio": "functionals"})
     assert extracted(affectflow(workspace, "run", "align")) == {"functionals": 0}
+
+
+def test_store_only_sees_a_change_to_a_part_that_is_a_users_class(workspace):
+    (workspace / "mine.py").write_text(OWN_PART)
+    parts = {"extractors.mine": {"kind": "mine:Own", "level": "functionals", "set": "IS09"}}
+    set_params(workspace, parts | {"extractors.both.parts": ["egemaps", "mine"]})
+    affectflow(workspace, "run", "align")
+    require = ("run", "--store-only", "train")
+    affectflow(workspace, *require)
+    set_params(workspace, {"extractors.mine": {"kind": "mine:Own", "level": "functionals"}})
+    assert "the store was built with" in affectflow(workspace, *require, status=1)
+
+
+def test_a_model_refuses_a_store_whose_table_of_zeros_was_read_otherwise(built):
+    from affectflow.training.predict import predict
+
+    store = open_store(built / "data/demo")
+    store.info.streams["vision"].backend["zeros"] = "measured"
+    with pytest.raises(AffectflowError, match="zeros: measured, but the model's with zeros: absent"):
+        predict(built / "models/demo/late_fusion", store)
 
 
 def test_absent_ids_count_towards_max_missing(workspace):

@@ -49,6 +49,8 @@ def test_a_test_speakers_microphone_changes_no_prediction_and_their_rows_no_weig
         found.append((Watched(tmp_path / name, store)(**BY_SPEAKER), digests(tmp_path / name, "models/*/*")))
     pd.testing.assert_frame_equal(found[0][0], found[1][0], atol=1e-4)
     assert found[0][1] == found[1][1]
+    served = [each.prediction for each in predict(tmp_path / "louder/models", store)[32:]]
+    np.testing.assert_allclose(served, found[0][0].query("condition == 'avt'").prediction, atol=1e-4)
 
 
 def test_a_corrected_speaker_trains_again_and_an_unknown_one_is_refused(tmp_path):
