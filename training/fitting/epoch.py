@@ -11,6 +11,7 @@ from torch import Tensor
 
 from affectflow.training.batch import Flags, Lesson, Rows
 from affectflow.training.data.feed import Feed
+from affectflow.training.fitting.averaging import Average
 from affectflow.training.fitting.optimisers import set_rate
 from affectflow.training.masks import Erasure, drop_slots
 from affectflow.training.method import Method, Phase
@@ -32,6 +33,7 @@ def run_epoch(
     train: Part,
     generator: np.random.Generator,
     advance: Callable[[float], None],
+    average: Average | None = None,
 ) -> dict[str, float]:
     """Gives the mean of each named loss. After each step, `advance` is told the share that is done."""
     model.train()
@@ -63,6 +65,8 @@ def run_epoch(
                     torch.nn.utils.clip_grad_norm_(parameters["params"], update.clip, foreach=True)
             optimiser.step()
             model.zero_grad()
+        if average:
+            average.update()
         advance(done / len(groups))
     return {name: float(total) / len(train.feed) for name, total in totals.items()}
 

@@ -120,12 +120,13 @@ class Loop:
         average = Average(model, model.options.weight_averaging, saved.get("average"))
 
         def advance(share: float) -> None:
-            average.update()
             self._report(phase.name, (now.epoch - 1 + share) / (fixed or phase.epochs), now.line)
 
         while now.epoch < (fixed or min(phase.epochs, now.best_epoch + (model.options.patience or math.inf))):
             now.epoch += 1
-            losses = run_epoch(model, phase, now.epoch, optimisers, self._train, self._generator, advance)
+            losses = run_epoch(
+                model, phase, now.epoch, optimisers, self._train, self._generator, advance, average
+            )
             if not math.isfinite(losses["train_loss"]):
                 raise Diverged(
                     f"The loss is not finite in epoch {now.epoch} of phase '{phase.name}'. "
