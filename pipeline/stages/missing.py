@@ -127,8 +127,8 @@ class MissingRows:
     def _media_error(self, part: _Part) -> AffectflowError:
         return AffectflowError(
             f"{self._corpus}: at least {len(part.positions.intersection(self._reasons))} of "
-            f"{len(part.positions)} {part.name} have no usable media, and max_missing is {self._share:g}. "
-            f"{self._commonest(part, self._reasons)}\n"
+            f"{len(part.positions)} {part.name} have input that cannot be used, and max_missing is "
+            f"{self._share:g}. {self._commonest(part, self._reasons)}\n"
             f"Mend the files, raise corpora.{self._corpus}.max_missing, or set the streams to none."
         )
 

@@ -41,8 +41,8 @@ def workspace_with(folder, changes=None):
 @pytest.mark.parametrize(
     ("rows", "folds", "message"),
     [
-        (changed(range(2), video=None), [fold()], "2 of 10 test rows have no usable media"),
-        (changed(range(10, 13), audio=None), [fold()], "3 of 10 valid rows have no usable media"),
+        (changed(range(2), video=None), [fold()], "2 of 10 test rows have input that cannot be used"),
+        (changed(range(10, 13), audio=None), [fold()], "3 of 10 valid rows have input that cannot be used"),
         (
             changed(range(20, 26), video=None),
             [fold(), fold(20)],
@@ -80,7 +80,7 @@ def test_a_part_that_lacks_too_much_is_refused_unless_the_limit_is_raised(tmp_pa
 )
 def test_what_harms_no_part_passes_and_further_losses_still_count(tmp_path, rows, folds, changes):
     missing = MissingRows.of(workspace_with(tmp_path, changes).params, "demo", rows, folds)
-    with pytest.raises(AffectflowError, match="no usable media"):
+    with pytest.raises(AffectflowError, match="input that cannot be used"):
         missing.add({n: [Problem("audio", "failed", "unreadable")] for n in range(4, 10)})
 
 
