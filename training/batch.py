@@ -152,6 +152,11 @@ class Batch:
         """[B, M]"""
         return torch.stack([stream.present for stream in self.streams.values()], 1)
 
+    def same_length(self) -> dict[Modality, Stream]:
+        """The streams, padded to the longest."""
+        steps = max(stream.mask.shape[1] for stream in self.streams.values())
+        return {modality: stream.resized(steps) for modality, stream in self.streams.items()}
+
     def only(self, keep: Flags) -> "Batch":
         """With just the modalities [M]. It is a copy, so a method may change it in place."""
         streams, tokens = {}, None

@@ -56,6 +56,11 @@ class MethodOptions(BaseOptions):
     """Validate and keep a running average of the weights, in which each step leaves the past this share."""
     step_erasure: bool = False
     """Train with P4's damage: half of the rows lose a random share of their steps."""
+    text_scale: PositiveFloat | None = None
+    """The deviation that each column of stored text vectors is given. Null: less for wider vectors."""
+    audio_scale: PositiveFloat = by_corpus(1.0, mosi=0.2)
+    vision_scale: PositiveFloat = by_corpus(1.0, mosi=0.2)
+    """At 1, a model tells MOSI's 52 training speakers apart before it has learnt from their words."""
 
     @classmethod
     def _marked(cls, key: str) -> dict[str, dict[str, Any]]:
@@ -152,7 +157,7 @@ class Method(nn.Module):
     class Options(MethodOptions):
         pass
 
-    version: ClassVar[int] = 2
+    version: ClassVar[int] = 3
     """Stands for a built-in class's code in a fit's key. This one is for the loop and shared layers."""
     min_modalities: ClassVar[int] = 1
     needs_aligned: ClassVar[bool] = False

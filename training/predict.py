@@ -62,7 +62,7 @@ def predict(model_dir: Path, store: Store, *, allow: Collection[str] = ()) -> li
         for rows in _scored_together(store, card):
             feed = Feed(source, rows, card.spec.normalisers, by_speaker=card.spec.by_speaker)
             outputs[rows] = run_subsets(model, feed, np.ones((1, len(source.modalities)), bool))[0]
-            used[np.ix_(rows, np.isin(modalities, source.modalities))] |= feed.available
+            used[rows[:, None], np.isin(modalities, source.modalities)] |= feed.available
         beliefs.append(card.spec.labels.beliefs(outputs))
     return [
         Prediction(

@@ -17,6 +17,8 @@ class _Record(BaseModel):
 class Normaliser(_Record):
     mean: tuple[float, ...]
     scale: tuple[float, ...]
+    gain: float = 1.0
+    """The deviation that the standardised columns are then given."""
 
 
 class TextSource(_Record):

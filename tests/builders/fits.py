@@ -2,6 +2,8 @@
 
 import re
 
+import pytest
+
 from affectflow.files import file_digest
 from affectflow.pipeline.execution.fits.units import ToTrain
 from tests.builders.store import make_rows, run_here, train_entries, write_store
@@ -82,3 +84,12 @@ def fits_trained(output):
     for name, count in re.findall(r"^(\w+): ([1-9]\d*) trained", output, re.MULTILINE):
         counts[name] = counts.get(name, 0) + int(count)
     return counts
+
+
+def until_done(train, options, **settings):
+    for _ in range(100):
+        try:
+            return train(options, **settings)
+        except KeyboardInterrupt:
+            continue
+    pytest.fail("It starts again each time.")

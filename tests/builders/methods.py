@@ -9,6 +9,7 @@ from tests.builders.store import trainer_of
 
 _REPAIR = {"width": 8, "teacher_epochs": 1}
 SMALL = {
+    "robust": {"width": 8, "first_epochs": 2},
     "self_mm": {},
     "mmin": {**_REPAIR, "blocks": 2},
     "if_mmin": {**_REPAIR, "blocks": 2},
@@ -20,6 +21,7 @@ SMALL = {
     "late_fusion": {},
     "tfn": {"text_width": 4},
     "lmf": {},
+    "mfn": {"text_width": 4},
     "mult": {"width": 8, "layers": 1},
     "misa": {"width": 8},
 }

@@ -79,6 +79,12 @@ def make_rows(sizes=(24, 8, 8), target=SCORE, seed=0, longest=6, noise=0.8):
     return rows
 
 
+def with_gaps(rows):
+    """Every split gets rows that lack text, audio, vision, all but vision, and everything."""
+    gaps = [("text",), ("audio",), ("vision",), ("text", "audio"), MODALITIES]
+    return [row.without(*gaps[n % 8 - 3]) if n % 8 >= 3 else row for n, row in enumerate(rows)]
+
+
 def make_mosei_sized_rows(sizes):
     """Noise with MOSEI's widths and lengths. Rows are views of one array, so they take no memory."""
     generator = np.random.default_rng(0)

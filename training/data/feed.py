@@ -41,6 +41,7 @@ class Feed:
             )
             for modality, shared in normalisers.items()
         }
+        self._gains = {source.modalities.index(modality): each.gain for modality, each in normalisers.items()}
         self.available: Flags = source.lengths(rows, self._allowed) > 0
 
     def __len__(self) -> int:
@@ -98,7 +99,7 @@ class Feed:
             mean, scale = self._scalings[number][speakers].unbind(-2)
             read = tame(table.read(rows[owners], steps).to(source.device).sub_(mean).div_(scale))
             targets = torch.as_tensor(owners * longest[number] + steps, device=source.device)
-            values[number].index_copy_(0, targets, read)
+            values[number].index_copy_(0, targets, read.mul_(self._gains[number]))
         streams = {
             modality: Stream(flat.unflatten(0, mask.shape), torch.as_tensor(mask, device=source.device))
             for modality, flat, mask in zip(source.modalities, values, masks, strict=True)

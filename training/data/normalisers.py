@@ -1,5 +1,7 @@
 """Standardising columns by the training rows."""
 
+from collections.abc import Mapping
+
 import numpy as np
 import torch
 
@@ -7,12 +9,14 @@ from affectflow.errors import AffectflowError
 from affectflow.records import Modality
 from affectflow.training.batch import Flags, Rows
 from affectflow.training.data.streams import Streams
+from affectflow.training.method import MethodOptions
 from affectflow.training.spec import Normaliser
 
 ROWS_PER_CHUNK = 32  # when statistics are summed
 CONSTANT_BELOW = 1e-6  # a column's deviation, relative to its mean or the usual one; less is rounding
 LEAST_SPEAKER_ROWS = 5  # the mean of fewer would take away what tells their labels apart
 LINEAR_DEVIATIONS = 5.0
+TEXT_LENGTH = 8.0  # of a stored vector, at most, unless `text_scale` is set
 NEEDS_SPEAKERS = "This model standardises by speaker, so it scores only a store in which every row names one."
 
 
@@ -38,6 +42,24 @@ def fit_normalisers(streams: Streams, rows: Rows, keep: Flags) -> dict[Modality,
             mean=mean.tolist(), scale=np.where(varies, deviation, 1).tolist()
         )
     return normalisers
+
+
+def with_gains(
+    normalisers: Mapping[Modality, Normaliser], options: MethodOptions
+) -> dict[Modality, Normaliser]:
+    """Adam moves each weight by about its rate, so the larger a stream's values, the sooner it is learnt.
+
+    On 768 columns of deviation 1, an LSTM's gates saturate in the first epochs.
+    """
+    return {
+        modality: each.model_copy(
+            update={
+                "gain": getattr(options, f"{modality}_scale")
+                or min(1.0, TEXT_LENGTH / max(1, len(each.scale)) ** 0.5)
+            }
+        )
+        for modality, each in normalisers.items()
+    }
 
 
 def speaker_normalisers(

@@ -17,7 +17,7 @@ from affectflow.options import parse_options
 from affectflow.records import Modality, Split
 from affectflow.training.batch import Flags, Rows
 from affectflow.training.data.feed import Feed
-from affectflow.training.data.normalisers import fit_normalisers
+from affectflow.training.data.normalisers import fit_normalisers, with_gains
 from affectflow.training.data.store_data import StoreData
 from affectflow.training.evaluation.passes import Diverged, run_subsets
 from affectflow.training.evaluation.protocols import Protocols
@@ -100,7 +100,7 @@ class Trainer:
             widths=streams.widths,
             labels=task_of(self._recipe.corpus.target).coding(data.labels(train_rows)),
             training_ids=tuple(data.ids(train_rows)),
-            normalisers=fit_normalisers(streams, train_rows, train_keep),
+            normalisers=with_gains(fit_normalisers(streams, train_rows, train_keep), self.options),
             by_speaker=self.train.by_speaker,
             text_model=self.text_model,
             vocabulary=streams.tokens.vocabulary(train_rows) if streams.tokens else (),

@@ -25,6 +25,7 @@ from affectflow.training.method import (
     Update,
 )
 from affectflow.training.nn.attention import Transformer
+from affectflow.training.nn.dropout import TextDropout
 from affectflow.training.nn.encoders import Named
 from affectflow.training.nn.losses import EXCLUDED_LOGIT, step_divergence
 from affectflow.training.spec import Spec
@@ -44,6 +45,8 @@ class CommonSpaceOptions(MethodOptions):
     """Null: as many as `epochs`."""
     width: int = Field(300, gt=0, multiple_of=HEADS)
     attention_dropout: Dropout = 0.2
+    text_dropout: Dropout = 0.5
+    """Of the stored vectors' values."""
     missing_rate: Share = 0.5
     missing: Literal["single", "multiple"] = "multiple"
     """The second phase damages its rows as P2 does, anew in each epoch."""
@@ -116,6 +119,7 @@ class Trunk(nn.Module):
         super().__init__()
         width, self.tagged = options.width, tagged
         self.width = width + TAG_WIDTH * tagged
+        self.text_dropout = TextDropout(options.text_dropout)
         self.project = Named((m, nn.Linear(columns, width, bias=False)) for m, columns in spec.widths.items())
         self.blocks = Named((modality, block(width, options)) for modality in spec.modalities)
         self.shared = Named(
@@ -132,7 +136,9 @@ class Trunk(nn.Module):
         return encoded.map(lambda steps: torch.cat([matrix(steps) for matrix in matrices], 1))
 
     def forward(self, batch: Batch) -> Encoded:
-        parts = [self.common(stream, modality) for modality, stream in batch.streams.items()]
+        parts = [
+            self.common(stream, modality) for modality, stream in self.text_dropout(batch).streams.items()
+        ]
         inputs = Stream.join(parts)
         if self.tagged:
             tag = tags(batch)[:, None].expand(-1, inputs.mask.shape[1], -1)

@@ -18,6 +18,7 @@ from affectflow.training.batch import Batch, Lesson, Stream, shared_by_condition
 from affectflow.training.fitting.options import Share
 from affectflow.training.method import Dropout, Group, Losses, Method, MethodOptions, Phase, Update
 from affectflow.training.nn.attention import Transformer
+from affectflow.training.nn.dropout import TextDropout
 from affectflow.training.nn.encoders import Named, mlp
 from affectflow.training.nn.losses import step_divergence
 from affectflow.training.spec import Spec
@@ -59,6 +60,8 @@ class CTFN(Method):
         distance: Literal["mse", "frobenius"] = "mse"
         translator_dropout: Dropout = 0.5
         dropout: Dropout = 0.3
+        text_dropout: Dropout = 0.5
+        """Of the stored vectors' values."""
 
     min_modalities = 2
     search_on = "all"
@@ -68,6 +71,7 @@ class CTFN(Method):
     def __init__(self, options: Options, spec: Spec) -> None:
         super().__init__(options, spec)
         width = options.width
+        self.text_dropout = TextDropout(options.text_dropout)
         self.translators = Named(
             (f"{source}_to_{target}", Translator(spec.widths[source], spec.widths[target], options))
             for source, target in permutations(spec.modalities, 2)
@@ -81,7 +85,7 @@ class CTFN(Method):
         return self.translators[f"{source}_to_{target}"]
 
     def forward(self, batch: Batch) -> Tensor:
-        streams = _same_length(batch)
+        streams = self.text_dropout(batch).same_length()
         fused = [self._fuse(self._own_or_translated(source, streams), source) for source in streams]
         return self.head(torch.cat(fused, 1))
 
@@ -110,7 +114,7 @@ class CTFN(Method):
         )
 
     def translation_losses(self, lesson: Lesson) -> Losses:
-        streams, options = _same_length(lesson.batch), self.options
+        streams, options = lesson.batch.same_length(), self.options
         direct, round_trip = [], []
         for pair in combinations([modality for modality in PAIR_ORDER if modality in streams], 2):
             for (source, target), share in ((pair, options.alpha), (pair[::-1], 1 - options.alpha)):
@@ -131,8 +135,3 @@ class CTFN(Method):
         translators = Group(self.translators.parameters(), options.learning_rate, options.weight_decay)
         updates = [Update(self.translation_losses, [translators]), Update(self.losses, self.groups())]
         yield Phase("train", updates, options.epochs, options.batch_size)
-
-
-def _same_length(batch: Batch) -> dict[Modality, Stream]:
-    steps = max(stream.mask.shape[1] for stream in batch.streams.values())
-    return {modality: stream.resized(steps) for modality, stream in batch.streams.items()}

@@ -5,7 +5,7 @@ from pydantic import PositiveInt
 from torch import Tensor
 
 from affectflow.training.batch import Batch
-from affectflow.training.method import Dropout, Method, since_added
+from affectflow.training.method import Method, since_added
 from affectflow.training.nn.encoders import mlp
 from affectflow.training.nn.summaries import Summaries, SummaryOptions
 from affectflow.training.spec import Spec
@@ -19,7 +19,6 @@ class LateFusion(Method):
         vision_width: PositiveInt = 128
         statistics: bool = since_added(True, before=False)
         """On every corpus, since it has no paper to follow."""
-        weight_averaging: Dropout = 0.99
 
     def __init__(self, options: Options, spec: Spec) -> None:
         super().__init__(options, spec)

@@ -15,6 +15,7 @@ from affectflow.records import Modality
 from affectflow.training.batch import Batch, Stream
 from affectflow.training.method import Dropout, Method, MethodOptions
 from affectflow.training.nn.attention import Transformer
+from affectflow.training.nn.dropout import TextDropout
 from affectflow.training.nn.encoders import Named, mlp
 from affectflow.training.spec import Spec
 
@@ -38,6 +39,8 @@ class MulT(Method):
         kernel: PositiveInt = 3
         """Steps that the first convolution spans."""
         dropout: Dropout = 0.1
+        text_dropout: Dropout = 0.5
+        """Of the stored vectors' values."""
 
     min_modalities = 2
 
@@ -48,6 +51,7 @@ class MulT(Method):
         def transformer(size: int) -> Transformer:
             return Transformer(size, HEADS, options.layers, options.dropout, options.dropout, norm_first=True)
 
+        self.text_dropout = TextDropout(options.text_dropout)
         self.convolutions = Named(
             (modality, nn.Conv1d(columns, width, options.kernel, padding="same", bias=False))
             for modality, columns in spec.widths.items()
@@ -63,7 +67,7 @@ class MulT(Method):
         return stream.with_values(values + positions(values.shape[1], values.shape[2], values.device))
 
     def forward(self, batch: Batch) -> Tensor:
-        streams = {modality: self._embed(modality, stream) for modality, stream in batch.streams.items()}
+        streams = {m: self._embed(m, stream) for m, stream in self.text_dropout(batch).streams.items()}
         # Attention needs a key, so an absent source offers one zero step.
         sources = {modality: stream.or_zeros(1) for modality, stream in streams.items()}
         summaries = []

@@ -11,6 +11,7 @@ METHODS: "Registry[Method]" = Registry(
     "method",
     "affectflow.training.method:Method",
     {
+        "robust": "affectflow.training.methods.robust:Robust",
         "self_mm": "affectflow.training.methods.self_mm:SelfMM",
         "mmin": "affectflow.training.methods.mmin:MMIN",
         "if_mmin": "affectflow.training.methods.if_mmin:IFMMIN",
@@ -22,6 +23,7 @@ METHODS: "Registry[Method]" = Registry(
         "late_fusion": "affectflow.training.methods.late_fusion:LateFusion",
         "tfn": "affectflow.training.methods.tfn:TFN",
         "lmf": "affectflow.training.methods.lmf:LMF",
+        "mfn": "affectflow.training.methods.mfn:MFN",
         "mult": "affectflow.training.methods.mult:MulT",
         "misa": "affectflow.training.methods.misa:MISA",
     },

@@ -34,7 +34,6 @@ class TFN(Method):
     version = 1
 
     class Options(SummaryOptions):
-        text_width: PositiveInt = 32
         audio_width: PositiveInt = 16
         vision_width: PositiveInt = 16
 

@@ -11,9 +11,9 @@ from torch.utils.checkpoint import checkpoint
 from affectflow.training.batch import Rows, Stream
 from affectflow.training.data.lengths import similar_lengths
 from affectflow.training.fitting.precision import large_layers
+from affectflow.training.nn.dropout import bulk_dropout
 
 RECOMPUTED_ABOVE = 1 << 24  # attention weights; more are computed again for the gradient and not kept
-BULK_ABOVE = 8192  # attention weights; fewer do not repay the seeding of a generator
 FLOAT32_UP_TO = 128  # keys; with so few, a CPU attends up to six times faster than in bfloat16
 
 
@@ -72,16 +72,6 @@ def _weigh(q: Tensor, k: Tensor, v: Tensor, mask: Tensor, dropout: float) -> Ten
         # Torch has no fused CPU kernel with dropout, and its fallback nearly doubles a fit on frames.
         scores = (q * q.shape[3] ** -0.5 @ k.mT).add_(mask.to(q.dtype).log())
         return (bulk_dropout(scores.softmax(3), dropout) @ v).to(dtype)
-
-
-def bulk_dropout(weights: Tensor, chance: float) -> Tensor:
-    """As torch's, which on a CPU draws one number at a time. The seed comes from torch's generator."""
-    count = weights.numel()
-    if count <= BULK_ABOVE:
-        return nn.functional.dropout(weights, chance)
-    bits = np.random.SFC64(int(torch.randint(2**62, ()))).random_raw(count // 2 + 1).view(np.uint32)
-    kept = torch.from_numpy((bits[:count] >= int(chance * 2**32)).view(np.uint8))
-    return weights * kept.view(weights.shape).to(weights.dtype).div_(1 - chance)
 
 
 def _padded_places(counts: Rows, groups: list[Rows]) -> tuple[Rows, list[np.ndarray]]:

@@ -29,8 +29,9 @@ class Statistics(nn.Module):
     gain: Tensor
     """[2, statistics]: for rows without text and with it. The grid has the pauses, and words do not."""
 
-    def __init__(self, modality: Modality, columns: int, width: int, dropout: float = DROPOUT) -> None:
+    def __init__(self, modality: Modality, spec: Spec, width: int, dropout: float = DROPOUT) -> None:
         super().__init__()
+        columns, self._stream_gain = spec.widths[modality], spec.normalisers[modality].gain
         self.modality, self._only_mean = modality, columns > MOST_COLUMNS
         count = columns if self._only_mean else 4 * columns
         self.register_buffer("centre", torch.zeros(2, count))
@@ -41,9 +42,10 @@ class Statistics(nn.Module):
         stream = batch[self.modality]
         view = batch["text"].present.long() if "text" in batch.streams else 0
         standard = tame((self.measure(stream) - self.centre[view]) * self.gain[view])
-        return self.project(standard) * stream.present[:, None]
+        return self.project(standard * self._stream_gain) * stream.present[:, None]
 
     def measure(self, stream: Stream) -> Tensor:
+        stream = Stream(stream.values / self._stream_gain, stream.mask)
         mean = stream.mean()
         if self._only_mean:
             return mean
@@ -75,7 +77,7 @@ class StatisticsOptions(MethodOptions):
 class AddedStatistics(Named[Statistics]):
     def __init__(self, options: StatisticsOptions, spec: Spec, widths: Mapping[Modality, int]) -> None:
         chosen = [modality for modality in widths if modality != "text" and options.statistics]
-        super().__init__((m, Statistics(m, spec.widths[m], widths[m])) for m in chosen)
+        super().__init__((m, Statistics(m, spec, widths[m])) for m in chosen)
 
     def forward(self, batch: Batch, modality: Modality, encoded: Tensor) -> Tensor:
         return encoded + self[modality](batch) if modality in self._modules else encoded

@@ -7,8 +7,9 @@ from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
 from affectflow.records import Modality
-from affectflow.training.batch import Batch, Stream
+from affectflow.training.batch import Batch
 from affectflow.training.method import Dropout, Group, MethodOptions, by_corpus
+from affectflow.training.nn.dropout import TextDropout
 from affectflow.training.nn.encoders import MeanPooled, Named, Recurrent, mlp
 from affectflow.training.nn.statistics import AddedStatistics, Statistics, StatisticsOptions
 from affectflow.training.nn.text_model import TextModel
@@ -20,9 +21,10 @@ class SummaryOptions(StatisticsOptions):
     audio_width: PositiveInt = 32
     vision_width: PositiveInt = 32
     fusion_width: PositiveInt = 128
+    weight_averaging: Dropout = 0.99
     dropout: Dropout = 0.2
-    text_dropout: Dropout = by_corpus(0.0, meld=0.5)
-    """Of the stored vectors' values. Without it the LSTM learns MELD's training rows by heart."""
+    text_dropout: Dropout = by_corpus(0.5)
+    """Of the stored vectors' values."""
 
 
 class Summaries(nn.Module):
@@ -31,25 +33,22 @@ class Summaries(nn.Module):
     def __init__(self, options: SummaryOptions, spec: Spec) -> None:
         super().__init__()
         self.widths: dict[Modality, int] = {m: getattr(options, f"{m}_width") for m in spec.modalities}
-        self.text_dropout = nn.Dropout(options.text_dropout)
+        self.text_dropout = TextDropout(options.text_dropout)
 
         def encoder(modality: Modality, columns: int, width: int) -> nn.Module:
             if modality == "text":
                 return Recurrent(columns, width)
             if options.statistics:
-                return Statistics(modality, columns, width, options.dropout)
+                return Statistics(modality, spec, width, options.dropout)
             return MeanPooled(mlp(columns, width, width, dropout=options.dropout))
 
         self.encoders = Named((m, encoder(m, spec.widths[m], width)) for m, width in self.widths.items())
 
     def forward(self, batch: Batch) -> list[Tensor]:
-        return [self._encode(modality, batch) for modality in self.widths]
-
-    def _encode(self, modality: Modality, batch: Batch) -> Tensor:
-        encoder, stream = self.encoders[modality], batch[modality]
-        if modality == "text":
-            return encoder(Stream(self.text_dropout(stream.values), stream.mask))
-        return encoder(batch if isinstance(encoder, Statistics) else stream)
+        batch, encoders = self.text_dropout(batch), {m: self.encoders[m] for m in self.widths}
+        return [
+            encode(batch if isinstance(encode, Statistics) else batch[m]) for m, encode in encoders.items()
+        ]
 
 
 class FineTuningOptions(MethodOptions):

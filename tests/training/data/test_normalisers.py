@@ -66,3 +66,24 @@ def test_a_corrected_speaker_trains_again_and_an_unknown_one_is_refused(tmp_path
         predict(tmp_path / "models", train.store)
     with pytest.raises(AffectflowError, match="these have none: clip_0"):
         train(**BY_SPEAKER)
+
+
+@pytest.mark.parametrize(
+    ("reader", "columns", "options", "expected"),
+    [
+        ("table", 12, {}, [1, 1, 1]),
+        ("table", 256, {}, [0.5, 1, 1]),
+        ("mosi", 256, {}, [0.5, 0.2, 0.2]),
+        ("mosi", 256, {"text_scale": 1, "audio_scale": 3}, [1, 3, 0.2]),
+    ],
+)
+def test_each_stream_s_columns_have_the_deviation_of_its_scale(tmp_path, reader, columns, options, expected):
+    def widened(row):
+        text = {key: each for key, each in row.steps.items() if key[0] == "text"}
+        wide = {key: Steps(each.values[:, np.arange(columns) % 12], each.valid) for key, each in text.items()}
+        return replace(row, steps=row.steps | wide)
+
+    store = write_store(tmp_path, list(map(widened, ROWS)), reader=reader)
+    batch = Untrained(store, "late_fusion", **options).batch(*["avt"] * 24)
+    for stream, deviation in zip(batch.streams.values(), expected, strict=True):
+        np.testing.assert_allclose(stream.packed().std(0, correction=0), deviation, rtol=1e-3)

@@ -1,50 +1,11 @@
 """A fit that is stopped goes on from its last epoch, and ends as if it had not been."""
 
-import sys
-
 import pytest
 
-from affectflow.training.fitting import loop
-from affectflow.training.fitting.resume import Snapshots
-from tests.builders.fits import METHOD, Watched, digests
+from tests.builders.fits import METHOD, Watched, digests, until_done
 from tests.builders.methods import SMALL, small
 
 RESULTS = "[mr]*/**/*"
-
-
-@pytest.fixture
-def epochs(monkeypatch, tmp_path):
-    """The epochs that were run. Each call is killed after one epoch while `epochs.fragile` holds."""
-
-    class Epochs(list):
-        fragile = has_run = False
-
-    def run_epoch(model, phase, epoch, *rest):
-        if seen.fragile and seen.has_run:
-            seen.has_run = False
-            raise KeyboardInterrupt
-        seen.has_run = True
-        seen.append((phase.name, epoch))
-        return real(model, phase, epoch, *rest)
-
-    seen, real = Epochs(), loop.run_epoch
-    monkeypatch.setattr(loop, "run_epoch", run_epoch)
-    monkeypatch.setattr(Snapshots, "is_due", lambda *_: True)
-    (tmp_path / "moody.py").write_text(METHOD)
-    monkeypatch.syspath_prepend(tmp_path)
-    yield seen
-    sys.modules.pop("moody", None)
-
-
-def until_done(train, options):
-    for _ in range(100):
-        try:
-            return train(options)
-        except KeyboardInterrupt:
-            continue
-    pytest.fail("It starts again each time.")
-
-
 CASES = {kind: {"kind": kind, **small(kind, epochs=3)} for kind in SMALL} | {
     "state outside the weights": {"kind": "moody:Moody", "epochs": 4},
     "patience": {"epochs": 40, "patience": 2, "learning_rate": 0.05, "modality_dropout": 0.3},

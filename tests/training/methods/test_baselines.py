@@ -4,8 +4,9 @@ import torch
 from affectflow.training.batch import Batch, Stream
 from affectflow.training.methods.misa import overlap
 from affectflow.training.methods.tfn import outer_product
+from affectflow.training.nn.dropout import TextDropout
 from tests.builders.methods import Untrained, random_stream
-from tests.builders.store import WIDTHS
+from tests.builders.store import WIDTHS, make_rows, write_store
 
 
 @pytest.mark.parametrize("modality", list(WIDTHS))
@@ -69,3 +70,32 @@ def test_a_variant_changes_the_loss_and_keeps_it_finite(score_store, kind, optio
         totals.append(sum(term for name, term in terms.items() if name != "task"))
     assert totals[1].isfinite()
     assert not torch.isclose(*totals)
+
+
+def test_mfn_is_the_paper_s_recurrence_on_each_row_s_own_words(score_store):
+    untrained = Untrained(score_store, "mfn")
+    model, batch = untrained.model, untrained.batch("avt", "avt", "at", "av", "avt", "t")
+    streams = batch.same_length()
+    for row, found in enumerate(model(batch)):
+        states = {m: (torch.zeros(model.lstms[m].hidden_size),) * 2 for m in streams}
+        memory = torch.zeros(model.options.memory_width)
+        for step in range(max(stream.ends[row] for stream in streams.values())):
+            before = states
+            states = {m: model.lstms[m](streams[m].values[row, step], before[m]) for m in streams}
+            cells = torch.cat([cell for _, cell in (*before.values(), *states.values())])
+            attended = model.attention(cells).softmax(0) * cells
+            retain, update = (gate(torch.cat([attended, memory])) for gate in (model.retain, model.update))
+            memory = retain.sigmoid() * memory + update.sigmoid() * model.proposal(attended).tanh()
+        expected = model.head(torch.cat([*(hidden for hidden, _ in states.values()), memory]))
+        torch.testing.assert_close(found, expected)
+
+
+@pytest.mark.parametrize("kind", ["late_fusion", "mfn", "mult", "tate", "ctfn", "robust"])
+def test_stored_text_loses_half_its_values_in_training_and_none_in_testing(tmp_path, kind):
+    untrained = Untrained(write_store(tmp_path, make_rows()), kind)
+    [dropout] = (each for each in untrained.model.modules() if isinstance(each, TextDropout))
+    seen, batch = [], untrained.batch(*["avt"] * 24)
+    dropout.register_forward_hook(lambda _, given, made: seen.append(made["text"].packed()))
+    untrained.model(batch), untrained.model.train()(batch)
+    assert torch.equal(seen[0], batch["text"].packed())
+    assert torch.equal(seen[1], 2 * seen[0] * (seen[1] != 0)) and 0.4 < (seen[1] == 0).float().mean() < 0.6

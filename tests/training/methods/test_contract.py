@@ -17,14 +17,17 @@ from affectflow.training.method import Teacher
 from affectflow.training.methods.registry import METHODS
 from affectflow.training.predict import predict
 from tests.builders.methods import Untrained, small
-from tests.builders.store import CLASSES, SCORE, make_rows, train_into, write_store
+from tests.builders.store import CLASSES, SCORE, make_rows, train_into, with_gaps, write_store
 
 CONDITIONS = ("avt", "av", "at", "vt", "a", "v", "t")
+BY_WORD = ("ctfn", "mfn")
 pytestmark = pytest.mark.parametrize("kind", list(METHODS))
 
 _STUDENT = ("embeddings", "cascade.blocks")
 _BACKBONE = ("trunk", "pool", "head")
 REACHED = {
+    "robust": {"task": ("model", "text", "head")},
+    "mfn": {"task": ("lstms", "attention", "proposal", "retain", "update", "head")},
     "self_mm": {
         "task": ("encoders", "tasks.fusion"),
         "text": ("encoders.text", "tasks.text"),
@@ -93,12 +96,6 @@ REACHED = {
 }
 
 
-def with_gaps(rows):
-    """Every split gets rows that lack text, audio, vision, all but vision, and everything."""
-    gaps = [("text",), ("audio",), ("vision",), ("text", "audio"), MODALITIES]
-    return [row.without(*gaps[n % 8 - 3]) if n % 8 >= 3 else row for n, row in enumerate(rows)]
-
-
 def assert_close(first, second):
     torch.testing.assert_close(first, second, atol=2e-5, rtol=1e-4)
 
@@ -138,7 +135,7 @@ def test_one_row_of_one_word_trains_in_every_phase(kind, class_store):
     assert len(class_store.column("words")[0]) == 1
     for phase in untrained.model.train().phases():
         for update in phase.updates:
-            for condition in ("avt", "t"):
+            for condition in ("avt", "a" if phase.name == "audio_vision" else "t"):
                 assert untrained.reached_by(sum(update.losses(untrained.lesson(condition)).values()))
                 assert all(
                     p.grad.isfinite().all() for p in untrained.model.parameters() if p.grad is not None
@@ -212,7 +209,7 @@ def test_test_rows_change_no_weight_and_hidden_modalities_no_prediction(kind, tm
 
 def test_an_absent_modality_s_values_and_length_change_nothing(kind, tmp_path, text_model):
     rows, others = make_rows((4, 2, 2)), make_rows((4, 2, 2), seed=1, longest=9)
-    settings = {"streams": "words" if kind == "ctfn" else "frames"}
+    settings = {"streams": "words" if kind in BY_WORD else "frames"}
     original = Untrained(write_store(tmp_path / "original", rows, text_model=text_model), kind, settings)
     for modality, shown in (("audio", "vt"), ("vision", "a")):
         edited = [
@@ -254,8 +251,8 @@ def test_any_store_trains_or_is_refused_at_once(
     options = small(
         kind, epochs=1, step_erasure=True, **({"anchor_model": str(text_model)} if kind == "mran" else {})
     )
-    needs_two = kind not in ("self_mm", "late_fusion", "tfn", "lmf", "misa")
-    if (needs_two and len(modalities) == 1) or (kind == "ctfn" and streams == "frames"):
+    needs_two = kind not in ("robust", "self_mm", "late_fusion", "tfn", "lmf", "mfn", "misa")
+    if (needs_two and len(modalities) == 1) or (kind in BY_WORD and streams == "frames"):
         with pytest.raises(AffectflowError, match=f"'{kind}' needs"):
             train_into(tmp_path, store, kind, options, streams=streams)
         return
@@ -282,7 +279,7 @@ def test_streams_of_one_step_are_trained_on_and_tested_in_every_protocol(kind, t
         for row in make_rows((9, 4, 4))
     ]
     train = {
-        "streams": "words" if kind == "ctfn" else "frames",
+        "streams": "words" if kind in BY_WORD else "frames",
         "protocols": ["P2", "P3", "P4"],
         "rates": [0.5],
     }

@@ -8,7 +8,7 @@ import pytest
 from affectflow.training.methods.registry import METHODS
 from tests.builders.store import make_rows, train_into, write_store
 
-FOR_MISSING_MODALITIES = ("mmin", "if_mmin", "tate", "emmr", "ctfn", "missmodal", "mran")
+FOR_MISSING_MODALITIES = ("robust", "mmin", "if_mmin", "tate", "emmr", "ctfn", "missmodal", "mran")
 RUNS = [*((kind, {}) for kind in METHODS), ("late_fusion", {"modality_dropout": 0.5})]
 
 

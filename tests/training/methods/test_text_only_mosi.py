@@ -14,7 +14,7 @@ def test_self_mm_on_text_alone_comes_near_the_published_scores(real_data, tmp_pa
         *("--corpus", f"mosi={real_data / 'mosi_text'}", "--method", "self_mm"),
         params={"streams.audio": "none", "streams.vision": "none", "train.seeds": [0, 1, 2]},
     )
-    affectflow(workspace, "run")
+    affectflow(workspace, "run", AFFECTFLOW_DEVICE="")
 
     scores = []
     for seed, rows in pd.read_parquet(workspace / "results/mosi/self_mm/predictions.parquet").groupby("seed"):

@@ -12,7 +12,8 @@ from affectflow.training.batch import Batch, Stream
 from affectflow.training.data.tokens import TokenTable
 from affectflow.training.fitting.precision import reduced_precision
 from affectflow.training.nn import attention
-from affectflow.training.nn.attention import Transformer, bulk_dropout
+from affectflow.training.nn.attention import Transformer
+from affectflow.training.nn.dropout import bulk_dropout
 from affectflow.training.nn.encoders import Bidirectional, Recurrent, TextCnn
 from affectflow.training.nn.text_model import TextModel
 from affectflow.training.spec import TextSource
