@@ -1,4 +1,4 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 BIN := $(CURDIR)/.venv/bin
 PEERS ?= $(CURDIR)/.venv-peers
 AFFECTFLOW_TEST_DATA ?= ../shared/data
@@ -6,7 +6,7 @@ ONE_THREAD := OMP_NUM_THREADS=1 $(BIN)/python
 PYTEST := $(ONE_THREAD) -m pytest --numprocesses 2 --dist loadfile
 export PATH := $(BIN):$(PATH)
 
-.PHONY: setup demo test lint verify bench bench-wide
+.PHONY: setup demo test lint verify reproduce bench bench-wide
 
 setup: .venv/installed
 
@@ -28,6 +28,10 @@ lint: setup .links
 
 verify: setup $(PEERS)/installed
 	AFFECTFLOW_PEERS_PYTHON=$(PEERS)/bin/python $(PYTEST) -m long -rP
+
+# CASES picks rows of the table, as in `make reproduce CASES="glove stored/lmf"`.
+reproduce: setup
+	$(BIN)/python -m benchmarks.reproduce $(AFFECTFLOW_TEST_DATA) .reproduce $(CASES)
 
 # Needs Linux, an idle machine, and ffmpeg for MMSA-FET.
 bench: setup $(PEERS)/installed

@@ -3,7 +3,6 @@
 python -m benchmarks.fits DATA [--rounds N] [--method KIND]
 """
 
-import pickle
 import shutil
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -13,31 +12,15 @@ from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import numpy as np
 import typer
 
-from affectflow.pipeline.corpora.splits import SPLIT_NAMES
-from affectflow.records import SPLITS
 from tests.builders.cluster import dask_cluster
 from tests.builders.fits import digests
+from tests.builders.mosi_features import mosi_workspace
 from tests.builders.toy import wait_for
-from tests.builders.workspace import affectflow, make_workspace
+from tests.builders.workspace import affectflow, set_params
 
 FITS = 10
-
-
-def mosi_workspace(data: Path, folder: Path, *methods: str) -> Path:
-    """With a store of MOSI's published word features."""
-    words = dict(np.load(data / "mosi_features" / "words.npz"))
-    columns = {key: words[key] for key in ("audio", "vision", "id")}
-    columns |= {"text": words["glove"][words["word_index"]], "labels": words["label"].reshape(-1, 1, 1)}
-    splits = np.array([SPLIT_NAMES[name] for name in words["split"]])
-    parts = {split: {key: values[splits == split] for key, values in columns.items()} for split in SPLITS}
-    (folder / "mosi.pkl").write_bytes(pickle.dumps(parts))
-    arguments = ["--corpus", f"mmsa_pickle={folder / 'mosi.pkl'}", "--method", ",".join(methods)]
-    workspace = make_workspace(folder / "ws", *arguments, params={"train.seeds": list(range(FITS))})
-    affectflow(workspace, "run", "align")
-    return workspace
 
 
 @dataclass(frozen=True)
@@ -67,7 +50,9 @@ def timed(built: Path, route: str) -> Timed:
 
 def main(data: Path, rounds: int = 3, method: str = "lmf") -> None:
     with TemporaryDirectory() as scratch:
-        built = mosi_workspace(data.resolve(), Path(scratch), method)
+        built = mosi_workspace(Path(scratch), data.resolve(), method)
+        set_params(built, {"train.seeds": list(range(FITS))})
+        affectflow(built, "run", "align")
         runs = [{route: timed(built, route) for route in ("1", "2", "dask")} for _ in range(rounds)]
     for route, span in product(runs[0], ("whole", "started")):
         pairs = [(getattr(run["1"], span), getattr(run[route], span)) for run in runs]

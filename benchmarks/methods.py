@@ -1,4 +1,5 @@
 """An epoch of every method, and its scoring under every protocol, in CPU seconds on one thread.
+On a GPU they are wall seconds, of the second call.
 
 python -m benchmarks.methods [METHOD]...
 
@@ -16,13 +17,14 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import torch
 
-from affectflow.pipeline.execution.cluster import has_bfloat16
+from affectflow.device import has_fast_bfloat16, pick_device
 from affectflow.store.store import Store
 from affectflow.training.evaluation.testing import Conditions, run_tests
 from affectflow.training.fitting.epoch import run_epoch
 from affectflow.training.fitting.optimisers import make_optimiser
 from affectflow.training.fitting.options import TrainOptions
 from affectflow.training.fitting.precision import reduced_precision
+from affectflow.training.fitting.trainer import repeatable
 from affectflow.training.methods.registry import METHODS
 from tests.builders.store import make_mosei_sized_rows, make_rows, trainer_of, write_glove, write_store
 
@@ -30,10 +32,15 @@ SMALL, WORDS, FRAMES = (128, 1, 32), (128, 1, 32), (8, 1, 2)  # training, valida
 GLOVE_WIDTH = 300
 
 
-def cpu_seconds(work: Callable[[], object]) -> float:
-    began = time.process_time()
+def seconds(work: Callable[[], object]) -> float:
+    """Each job ends by reading its result, so it has waited for the GPU."""
+    clock = time.process_time
+    if pick_device().type == "cuda":
+        clock = time.perf_counter
+        work()  # Kernels are loaded and tuned at their first use.
+    began = clock()
     work()
-    return time.process_time() - began
+    return clock() - began
 
 
 def jobs(store: Store, kind: str, streams: str, glove: Path) -> list[Callable[[], object]]:
@@ -45,7 +52,7 @@ def jobs(store: Store, kind: str, streams: str, glove: Path) -> list[Callable[[]
     optimisers = list(map(make_optimiser, phase.updates))
 
     def epoch() -> None:
-        with reduced_precision(has_bfloat16()):
+        with reduced_precision(has_fast_bfloat16(pick_device())), repeatable(trainer.method, pick_device()):
             run_epoch(model, phase, 2, optimisers, train, np.random.default_rng(0), lambda _: None)
 
     def test(*protocols: str) -> None:
@@ -76,7 +83,7 @@ def main(kinds: list[str], scratch: Path) -> None:
             if streams == "frames" and METHODS.load(kind).needs_aligned:
                 cells += ["refused"] * 3
             else:
-                cells += [f"{cpu_seconds(job):.2f}" for job in jobs(store, kind, streams, glove)]
+                cells += [f"{seconds(job):.2f}" for job in jobs(store, kind, streams, glove)]
         print(f"| `{kind}` | {' | '.join(cells)} |", flush=True)
 
 

@@ -1,27 +1,39 @@
-"""A store of the real MOSI word features, with BERT's states of the whole transcripts as its text."""
+"""The real MOSI word features, as a workspace."""
+
+import pickle
 
 import numpy as np
 
-from affectflow.features.text.hf_text import HfText
-from affectflow.pipeline.corpora.parsing.spelling import as_written
+from affectflow.features.published.layouts import ID_SEPARATOR
 from affectflow.pipeline.corpora.splits import SPLIT_NAMES
-from affectflow.records import Clip
-from affectflow.store.aligned import Steps
+from affectflow.records import MODALITIES, SPLITS
 from affectflow.words import split_words
-from tests.builders.store import Row, write_store
+from tests.builders.workspace import make_workspace
 
 
-def write_bert_store(folder, real_data):
+def write_pickle(path, real_data):
+    """In MMSA's layout, with a step for every word of the transcript and GloVe as the text."""
     data = dict(np.load(real_data / "mosi_features" / "words.npz"))
-    clips = [Clip(words=split_words(as_written(str(text)))) for text in data["raw_text"]]
-    rows = []
-    for number, text in enumerate(HfText(HfText.Options()).extract_batch(clips)):
-        streams = {"text": Steps(text.values, text.valid)}
-        for modality in ("audio", "vision"):
-            # The file has a row's last 20 words, padded in front. Earlier words were not measured.
-            values = np.pad(data[modality][number], ((len(text.valid), 0), (0, 0)))[-len(text.valid) :]
-            streams[modality] = Steps(values.astype(np.float32), values.any(axis=1))
-        steps = {(m, rate): streams[m] for m in streams for rate in ("words", "grid", "frames")}
-        id_, label, split = (data[key][number].item() for key in ("id", "label", "split"))
-        rows.append(Row(id_, label, SPLIT_NAMES[split], clips[number].words, steps))
-    return write_store(folder, rows, grid=False)
+    data["text"] = data["glove"][data["word_index"]]
+    counts = np.array([len(split_words(str(text))) for text in data["raw_text"]])
+    columns = {
+        "id": np.array([ID_SEPARATOR.join(id_.rsplit("_", 1)) for id_ in data["id"]]),
+        "raw_text": data["raw_text"],
+        "regression_labels": data["label"],
+    }
+    for modality in MODALITIES:
+        # The file has a row's last 20 words, padded in front. Earlier words were not measured.
+        earlier = counts.max() - data[modality].shape[1]
+        columns[modality] = np.pad(data[modality], ((0, 0), (earlier, 0), (0, 0)))
+        columns[f"{modality}_lengths"] = counts
+    splits = np.array([SPLIT_NAMES[name] for name in data["split"]])
+    parts = {split: {key: values[splits == split] for key, values in columns.items()} for split in SPLITS}
+    path.write_bytes(pickle.dumps(parts))
+    return path
+
+
+def mosi_workspace(folder, real_data, *methods):
+    """`folder/ws`, whose corpus is `mosi`. Its text is GloVe until `streams.text` is set to `bert`."""
+    corpus = {"reader": "mmsa_pickle", "root": str(write_pickle(folder / "mosi.pkl", real_data))}
+    arguments = ["--corpus", f"mmsa_pickle={corpus['root']}", "--method", ",".join(methods)]
+    return make_workspace(folder / "ws", *arguments, params={"corpora": {"mosi": corpus}})

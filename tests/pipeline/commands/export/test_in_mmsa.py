@@ -12,8 +12,9 @@ import pytest
 from affectflow.pipeline.commands.export.mmsa import export_pickle
 from affectflow.pipeline.corpora.readers.sims import SIMS_SENTIMENT
 from affectflow.training.metrics import score
-from tests.builders.mosi_features import write_bert_store
+from tests.builders.mosi_features import mosi_workspace
 from tests.builders.store import make_rows, write_store
+from tests.builders.workspace import affectflow, set_params
 
 pytestmark = pytest.mark.long
 
@@ -51,7 +52,10 @@ def peer(tmp_path):
 
 
 def test_mmsas_lmf_reaches_an_mae_under_1_on_the_default_export_of_real_mosi(tmp_path, real_data, peer):
-    export_pickle(write_bert_store(tmp_path / "store", real_data), tmp_path / "out.pkl")
+    workspace = mosi_workspace(tmp_path, real_data, "lmf")
+    set_params(workspace, {"streams.text": "bert"})
+    affectflow(workspace, "run", "align")
+    affectflow(workspace, "export", "mosi", tmp_path / "out.pkl")
     runs = [peer(SCORE_MMSA, "out.pkl", "lmf", seed) for seed in (1, 2, 3)]
     print(*runs, sep="\n")
     assert np.mean([run["test"]["MAE"] for run in runs]) < 1.0
