@@ -24,7 +24,7 @@ class Extractor(ABC):
     """`text`, `audio` or `vision`."""
     name: ClassVar[str]
     """Of an aligner or a recogniser. Other extractors are named in `params.yaml`."""
-    version: ClassVar[int] = 1
+    version: ClassVar[int] = 2
     """Each built-in class declares its own, and raises it when its values or a default change.
 
     This one stands for what any extractor may rely on: `frames`, `attempt`, `read_audio`, `Video` and

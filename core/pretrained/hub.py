@@ -14,6 +14,7 @@ from affectflow.files import atomic_path, value_digest
 # Safetensors only: other weight formats are pickles, and loading them can run code.
 MODEL_FILES = ["*.json", "*.txt", "*.model", "*.safetensors"]
 PRETRAINING_ONLY = ("masked_spec_embed", "mask_token")
+LONGEST_WAIT = 86_400  # seconds
 
 
 @dataclass(frozen=True)
@@ -109,9 +110,12 @@ def _snapshot(name: str, revision: str | None) -> Path:
 
 
 def _download(name: str, revision: str | None) -> Path:
-    from huggingface_hub import snapshot_download
+    from huggingface_hub import constants, snapshot_download
     from huggingface_hub.utils.tqdm import disable_progress_bars
 
+    # For a slow mirror people set years, and httpcore2 fails on a wait that is too long for epoll.
+    constants.HF_HUB_ETAG_TIMEOUT = min(constants.HF_HUB_ETAG_TIMEOUT, LONGEST_WAIT)
+    constants.HF_HUB_DOWNLOAD_TIMEOUT = min(constants.HF_HUB_DOWNLOAD_TIMEOUT, LONGEST_WAIT)
     try:
         with nullcontext() if sys.stderr.isatty() else disable_progress_bars():
             return Path(

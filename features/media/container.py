@@ -46,7 +46,6 @@ def open_media(media: Media | None, *, for_pictures: bool = False) -> Iterator[I
             f"file:{path}",
             container_options={"protocol_whitelist": "file", "format_whitelist": FORMATS},
             options={"skip_frame": "all"} if skips else {},
-            metadata_errors="ignore",
         ) as container:
             yield container
     except av.FFmpegError as error:

@@ -88,7 +88,7 @@ class Picture:
         left, top, right, bottom = view.window
         self._planes: list[tuple[Image, int, int]] = []
         for plane in frame.planes:
-            rows = np.frombuffer(plane, np.uint8).reshape(plane.height, -1)  # type: ignore[call-overload]
+            rows = np.frombuffer(plane, np.uint8).reshape(plane.height, -1)
             rows = rows[::-1] if plane.line_size < 0 else rows
             across, down = round(frame.width / plane.width), round(frame.height / plane.height)
             part = rows[top // down : -(-bottom // down), left // across : -(-right // across)]

@@ -164,8 +164,8 @@ def _video_stream(container: InputContainer) -> av.VideoStream:
     stream = max(streams, key=lambda stream: bool(stream.disposition & Disposition.default))
     if stream.codec_context is None:
         raise MediaError("media file is unreadable: its video codec is unknown")
-    refuse_if_large(stream.width, stream.height)
-    stream.thread_count = 1  # Workers already use every core.
+    refuse_if_large(stream.codec_context.width, stream.codec_context.height)
+    stream.codec_context.thread_count = 1  # Workers already use every core.
     return stream
 
 

@@ -35,11 +35,11 @@ def write_video(folder: Path, images: Iterable[RgbImage], rate: float) -> None:
     with av.open(f"file:{folder / VIDEO}", "w", format="avi") as container:
         stream = container.add_stream("mjpeg", Fraction(rate).limit_denominator(1001))
         assert isinstance(stream, av.VideoStream)
-        stream.pix_fmt, stream.thread_count = "yuvj420p", 1
+        stream.codec_context.pix_fmt, stream.codec_context.thread_count = "yuvj420p", 1
         stream.codec_context.qmin = stream.codec_context.qmax = JPEG_QUANTISER
         for index, image in enumerate(images):
             if index == 0:
-                stream.height, stream.width = image.shape[:2]
+                stream.codec_context.height, stream.codec_context.width = image.shape[:2]
             container.mux(stream.encode(av.VideoFrame.from_ndarray(image, "rgb24")))
         container.mux(stream.encode())
 

@@ -30,7 +30,7 @@ def write_video(
     defaults = {"preset": "veryfast", "crf": "16"} if codec == "libx264" else {"qmin": "2", "qmax": "2"}
     with av.open(f"file:{path}", "w", container_options=container_options or {}) as container:
         stream = container.add_stream(codec, rate, options={**defaults, **(options or {})})
-        stream.pix_fmt, stream.thread_count = pixels, 1
+        stream.codec_context.pix_fmt, stream.codec_context.thread_count = pixels, 1
         tick = 1 / Fraction(rate) if times is None else Fraction(1, 1000)
         stream.codec_context.time_base = tick
         if sound is not None:
@@ -40,7 +40,7 @@ def write_video(
         for index, image in enumerate(images):
             frame = image if isinstance(image, av.VideoFrame) else av.VideoFrame.from_ndarray(image, "rgb24")
             if index == 0:
-                stream.width, stream.height = frame.width, frame.height
+                stream.codec_context.width, stream.codec_context.height = frame.width, frame.height
             frame.pts, frame.time_base = index if times is None else round(times[index] * 1000), tick
             container.mux(stream.encode(frame))
         container.mux(stream.encode())

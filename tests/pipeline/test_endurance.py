@@ -158,7 +158,7 @@ def test_an_installed_package_runs_the_demo(tmp_path, source):
     scripts = tmp_path / "venv/bin"
     if source == "wheel":
         command(tmp_path, sys.executable, "-m", "build", "--wheel", "--outdir", ".", "clone")
-        package = [next(tmp_path.glob("*.whl")), "torch==2.13.0"]
+        package = [next(tmp_path.glob("*.whl"))]
     elif source == "lowest versions":
         project = tomllib.loads((tmp_path / "clone/pyproject.toml").read_text())["project"]
         ranges = [*project["dependencies"], *project["optional-dependencies"]["dask"]]

@@ -56,7 +56,7 @@ def coverage(corpus: CorpusResults) -> Tabular:
                 modality,
                 stream.extractor,
                 Number(len(stream.pooled_names)),
-                Number(present.sum()),
+                Number(int(present.sum())),
                 Number(100 * present.mean(), 1),
                 Number(100 * sum(map(sum, by_word)) / words, 1) if words else None,
             ]

@@ -79,7 +79,8 @@ class HeadShape:
     def measure(self, name: str) -> NDArray[np.float32]:
         """[T]"""
         axis, origin, target = MEASURES[name]
-        return (self._line(origin, target) * self._axes[:, :, axis]).sum(axis=1) / self._unit_length
+        along = (self._line(origin, target) * self._axes[:, :, axis]).sum(axis=1)
+        return (along / self._unit_length).astype(np.float32)
 
     def pose(self) -> NDArray[np.float32]:
         """[T, 3] in radians, such that the head's turn is Rx(pitch) Ry(yaw) Rz(roll), as in OpenFace."""

@@ -112,3 +112,9 @@ def test_with_no_network_the_way_round_is_named(hub, monkeypatch):
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
     with pytest.raises(AffectflowError, match=r"HF_HUB_OFFLINE is set\.\n.*`hf download some/model"):
         fetch("some/model")
+
+
+def test_a_timeout_of_years_is_no_error(hub, monkeypatch):
+    monkeypatch.setattr(constants, "HF_HUB_ETAG_TIMEOUT", 1_500_000_000)
+    monkeypatch.setattr(constants, "HF_HUB_DOWNLOAD_TIMEOUT", 1_500_000_000)
+    assert fetch("some/model").config("config") == {"width": 3}

@@ -13,6 +13,7 @@ from scipy.io import wavfile
 from affectflow.errors import ClipError, MediaError
 from affectflow.features.media import audio
 from affectflow.features.media.audio import read_audio
+from affectflow.pipeline.demo import CORPUS
 from affectflow.records import Media
 from tests.builders.sound import RATE, energy_centre, noise, placed, tone, write_sound
 
@@ -316,3 +317,12 @@ def test_a_file_with_random_damage_gives_sound_or_a_clip_error(whole_files, seed
         with suppress(ClipError):
             samples = read_audio(Media(str(damaged))).samples
             assert len(samples) and np.isfinite(samples).all()
+
+
+def test_an_mp4_s_sound_has_its_stated_length_even_with_a_tag_that_is_not_utf_8(tmp_path):
+    content = (CORPUS / "speaker01_1.mp4").read_bytes()
+    (tmp_path / "tagged.mp4").write_bytes(content.replace(b"SoundHandler", b"\xe9oundHandler", 1))
+    assert b"SoundHandler" in content
+    assert (
+        len(read_audio(Media(str(tmp_path / "tagged.mp4"))).samples) == 52 * RATE // 25
+    )  # It has 52 pictures.
