@@ -19,7 +19,7 @@ for _name, _value in {
     os.environ.setdefault(_name, _value)
 
 
-def open_store(folder: str | os.PathLike[str]) -> "Store":
+def open_store(folder: str | os.PathLike[str]) -> Store:
     """Open the feature store of one corpus, such as `data/mosi`."""
     from affectflow.store.store import Store
 

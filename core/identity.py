@@ -1,7 +1,7 @@
 """What stands for a component's code and options in a cache key."""
 
+from annotationlib import Format, get_annotations
 from dataclasses import fields
-from inspect import get_annotations
 from typing import Any
 
 from pydantic import BaseModel
@@ -18,7 +18,12 @@ def departures(options: BaseModel) -> dict[str, Any]:
     A new default therefore needs a new version. An option that a user's class declares always counts,
     since its default may come from outside the source that is hashed, such as from the environment.
     """
-    own = {name for base in type(options).__mro__ if not _is_ours(base) for name in get_annotations(base)}
+    own = {
+        name
+        for base in type(options).__mro__
+        if not _is_ours(base)
+        for name in get_annotations(base, format=Format.STRING)
+    }
     chosen = options.model_dump(mode="json", exclude_defaults=True)
     return chosen | options.model_dump(mode="json", include=own)
 

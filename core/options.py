@@ -2,13 +2,11 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from affectflow.errors import AffectflowError
-
-M = TypeVar("M", bound=BaseModel)
 
 # By pydantic's error type. Its own words for these name Python's types and ours.
 SHAPES = {
@@ -40,7 +38,7 @@ def suggestion(word: str, known: Iterable[str]) -> str:
     return f"Did you mean '{names[close[0]]}'?" if close else f"Known: {', '.join(names.values()) or 'none'}."
 
 
-def parse_options(model: type[M], values: Any, where: str) -> M:
+def parse_options[M: BaseModel](model: type[M], values: Any, where: str) -> M:
     """Validate `values`. `where` is their place, such as `methods.mmin`, for the error message."""
     try:
         return model.model_validate(values)

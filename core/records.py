@@ -179,12 +179,12 @@ class Frames:
     """What else the extractor says of this clip, as JSON values."""
 
     @classmethod
-    def empty(cls, names: tuple[str, ...], *problems: Problem) -> "Frames":
+    def empty(cls, names: tuple[str, ...], *problems: Problem) -> Frames:
         """A stream with no frames, and the reason."""
         values = np.zeros((0, len(names)), np.float32)
         return cls(values, np.zeros(0), np.zeros(0), np.zeros(0, bool), names, problems=problems)
 
-    def named(self, names: tuple[str, ...]) -> "Frames":
+    def named(self, names: tuple[str, ...]) -> Frames:
         """With the stream's columns, which a clip that gave no frames does not know."""
         return replace(self, values=self.values.reshape(len(self.values), len(names)), names=names)
 

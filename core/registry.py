@@ -2,15 +2,13 @@
 
 from collections.abc import Iterator, Mapping
 from importlib import import_module
-from typing import Generic, TypeVar, cast
+from typing import cast
 
 from affectflow.errors import AffectflowError
 from affectflow.options import suggestion
 
-T = TypeVar("T")
 
-
-class Registry(Generic[T]):
+class Registry[T]:
     """Maps names to `module:Class`. A name that is itself `module:Class` is a user's own class."""
 
     def __init__(self, noun: str, base: str, members: Mapping[str, str]) -> None:

@@ -30,7 +30,7 @@ class ClipOutcome:
     """Whether the same input would give this again. A crash or a lack of memory might not."""
 
     @classmethod
-    def failure(cls, modality: str, reason: str) -> "ClipOutcome":
+    def failure(cls, modality: str, reason: str) -> ClipOutcome:
         return cls(Frames.empty((), Problem(modality, "failed", reason)), lasting=False)
 
 
@@ -55,7 +55,7 @@ def _alone(extractor: Extractor, clip: Clip) -> ClipOutcome:
             "failed" if isinstance(error, MediaError) and not _is_counted(str(error)) else "absent"
         )
         return ClipOutcome(Frames.empty((), extractor.problem(kind, str(error))))
-    except (OSError, AffectflowError):
+    except OSError, AffectflowError:
         raise
     except MemoryError:
         return ClipOutcome.failure(extractor.modality, "the extractor ran out of memory")

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, wraps
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -16,7 +16,6 @@ from affectflow.training.fitting.precision import large_layers
 
 Rows = NDArray[np.int64]
 Flags = NDArray[np.bool_]
-Encode = TypeVar("Encode", bound=Callable[..., Any])
 
 
 @dataclass(frozen=True)
@@ -31,7 +30,7 @@ class Stream:
     """See `shared_by_conditions`."""
 
     @staticmethod
-    def join(streams: Sequence["Stream"]) -> "Stream":
+    def join(streams: Sequence[Stream]) -> Stream:
         """One after the other in time."""
         return Stream(torch.cat([s.values for s in streams], 1), torch.cat([s.mask for s in streams], 1))
 
@@ -51,7 +50,7 @@ class Stream:
         return (self.mask * torch.arange(1, self.mask.shape[1] + 1, device=self.mask.device)).amax(1)
 
     @cached_property
-    def hidden(self) -> "Stream":
+    def hidden(self) -> Stream:
         """The same rows with no step."""
         rows, _, columns = self.values.shape
         return Stream(self.values.new_zeros(rows, 1, columns), self.mask.new_zeros(rows, 1))
@@ -64,19 +63,19 @@ class Stream:
         """[N, D]: the valid steps of all rows, in order."""
         return self.values.flatten(0, 1).index_select(0, self._places)
 
-    def unpack(self, steps: Tensor) -> "Stream":
+    def unpack(self, steps: Tensor) -> Stream:
         """The inverse of `packed`, for steps of any width."""
         flat = steps.new_zeros(self.mask.numel(), steps.shape[1]).index_copy_(0, self._places, steps)
         return Stream(flat.unflatten(0, self.mask.shape), self.mask)
 
-    def map(self, layer: Callable[[Tensor], Tensor]) -> "Stream":
+    def map(self, layer: Callable[[Tensor], Tensor]) -> Stream:
         """Apply a layer to each valid step. Nothing is spent on padding."""
         steps = self.packed()
         with large_layers(steps.device):
             results = layer(steps)
         return self.unpack(results.float())
 
-    def with_values(self, values: Tensor) -> "Stream":
+    def with_values(self, values: Tensor) -> Stream:
         """The same steps with other values [B, T, D']."""
         return Stream(values * self.mask[..., None], self.mask)
 
@@ -88,17 +87,17 @@ class Stream:
         """[B, D]: the last valid step; zero for an absent row."""
         return self.values.take_along_dim((self.ends - 1).clamp(min=0)[:, None, None], 1).squeeze(1)
 
-    def resized(self, steps: int) -> "Stream":
+    def resized(self, steps: int) -> Stream:
         """Padded or cut to exactly so many steps."""
         extra = steps - self.mask.shape[1]
         return Stream(pad(self.values, (0, 0, 0, extra)), pad(self.mask, (0, extra))) if extra else self
 
-    def compact(self) -> "Stream":
+    def compact(self) -> Stream:
         """With each row's valid steps moved to its front."""
         front = torch.arange(self.mask.shape[1], device=self.mask.device) < self.mask.sum(1, keepdim=True)
         return Stream(self.values, front).unpack(self.packed())
 
-    def or_zeros(self, steps: int) -> "Stream":
+    def or_zeros(self, steps: int) -> Stream:
         """Absent rows become a zero input of a fixed length, which gives nothing away."""
         wide = self.resized(max(steps, self.mask.shape[1]))
         first = torch.arange(wide.mask.shape[1], device=self.mask.device) < steps
@@ -118,7 +117,7 @@ class Tokens:
     encoded: dict[object, Any] = field(default_factory=dict, repr=False)
 
 
-def shared_by_conditions(encode: Encode) -> Encode:
+def shared_by_conditions[Encode: Callable[..., Any]](encode: Encode) -> Encode:
     """Decorates a module's method of a stream or of tokens, which then runs once for all conditions.
 
     Nothing is kept in training, where the weights change and dropout is on.
@@ -157,7 +156,7 @@ class Batch:
         steps = max(stream.mask.shape[1] for stream in self.streams.values())
         return {modality: stream.resized(steps) for modality, stream in self.streams.items()}
 
-    def only(self, keep: Flags) -> "Batch":
+    def only(self, keep: Flags) -> Batch:
         """With just the modalities [M]. It is a copy, so a method may change it in place."""
         streams, tokens = {}, None
         for (modality, stream), kept in zip(self.streams.items(), keep, strict=True):

@@ -85,7 +85,7 @@ class Erasure:
     rates: Draws
 
     @classmethod
-    def random(cls, shape: tuple[int, ...], generator: np.random.Generator) -> "Erasure":
+    def random(cls, shape: tuple[int, ...], generator: np.random.Generator) -> Erasure:
         """LNLN's training noise: a uniform rate per row and modality, and none for half of the rows."""
         rates = generator.random(shape) * (generator.random((shape[0], 1)) < 0.5)
         return cls(generator.integers(2**64, size=shape, dtype=np.uint64), rates)

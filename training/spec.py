@@ -30,7 +30,7 @@ class TextSource(_Record):
     """The hidden state that is read: 0 is the embeddings and -1 the last layer."""
 
     @classmethod
-    def of(cls, recipe: Recipe) -> "TextSource | None":
+    def of(cls, recipe: Recipe) -> TextSource | None:
         stream = recipe.streams.get("text")
         if stream is None or not {"model", "revision"} <= stream.backend.keys():
             return None

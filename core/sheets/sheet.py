@@ -12,14 +12,11 @@ from itertools import islice
 from math import isfinite
 from pathlib import Path
 from statistics import median_low
-from typing import TypeVar
 from unicodedata import normalize
 
 from affectflow.errors import AffectflowError
 from affectflow.lfs import refuse_pointer
 from affectflow.sheets.remedies import offer
-
-T = TypeVar("T")
 
 SEPARATORS = ",;\t|"
 MAX_TITLE_ROWS = 30
@@ -77,7 +74,7 @@ def read_lines(path: Path, encoding: str | None = None) -> list[str]:
 class Row:
     """One row. Cells are text, so an id keeps its zeros and a transcript may read `NA`."""
 
-    sheet: "Sheet"
+    sheet: Sheet
     number: int
     cells: Mapping[str, str]
 
@@ -131,7 +128,7 @@ class Row:
             return int(clock[1] or 0) * 3600 + int(clock[2]) * 60 + float(clock[3].replace(",", "."))
         return self.value(column)
 
-    def choice(self, column: str, choices: Mapping[str, T]) -> T:
+    def choice[T](self, column: str, choices: Mapping[str, T]) -> T:
         """`choices` has lower-case keys."""
         if self[column].casefold() not in choices:
             known = ", ".join(dict.fromkeys(map(str, choices.values())))
@@ -155,7 +152,7 @@ class Sheet:
         """Each column's header as it is written."""
         self.rows: list[Row] = []
 
-    def selected(self, columns: Mapping[str, str]) -> "Sheet":
+    def selected(self, columns: Mapping[str, str]) -> Sheet:
         """Some of the columns under new names, given as `{new name: present name}`."""
         sheet = Sheet(self.path, {new: self.headers[old] for new, old in columns.items()})
         sheet.decimal_marks = self.decimal_marks

@@ -21,7 +21,7 @@ class StoreDataset(Dataset[dict[str, Any]]):
     By words, a row that has no text gets its audio and vision from the grid.
     """
 
-    def __init__(self, store: "Store", rows: NDArray[np.int64], rate: "Resolution") -> None:
+    def __init__(self, store: Store, rows: NDArray[np.int64], rate: Resolution) -> None:
         self._rows, self._ids, self._words = rows, store.ids, store.column("words")
         # As a list, scores become float32 and positions int64.
         self._labels = torch.tensor(store.info.corpus.target.as_numbers(store.column("label")).tolist())

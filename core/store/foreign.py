@@ -29,7 +29,7 @@ def read_foreign(path: Path, choose: Choose) -> Numbers:
     for header in (headers[place] for place in choose(headers)):
         try:
             values = _values(table[header])
-        except (pa.ArrowException, ValueError):
+        except pa.ArrowException, ValueError:
             raise AffectflowError(
                 f"{path}: the column '{header}' holds neither numbers nor lists of one length. "
                 "If it is no feature, list it under `ignore_columns`."

@@ -80,7 +80,7 @@ class ParquetFile:
         try:
             self._file = pq.ParquetFile(path)
             header = json.loads((self._file.schema_arrow.metadata or {})[METADATA_KEY])
-        except (pa.ArrowInvalid, KeyError):
+        except pa.ArrowInvalid, KeyError:
             raise AffectflowError(f"{path} is damaged, or was not written by affectflow.") from None
         if header["format"] > FORMAT_VERSION:
             raise AffectflowError(

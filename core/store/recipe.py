@@ -52,7 +52,7 @@ class StreamRecipe(_Frozen):
         return (*self.frame_names, *["voiced_share"] * self.has_voicing, *(f"{n}_std" for n in self.spread))
 
     @property
-    def parts(self) -> list["StreamRecipe"]:
+    def parts(self) -> list[StreamRecipe]:
         """The extractors that it joins, or else itself."""
         if self.kind != JOINED:
             return [self]

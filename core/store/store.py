@@ -125,7 +125,7 @@ class Store:
             )
         return file, *names
 
-    def to_pandas(self, columns: Sequence[str] | None = None) -> "pd.DataFrame":
+    def to_pandas(self, columns: Sequence[str] | None = None) -> pd.DataFrame:
         """`aligned.parquet`, with a [words, D] array in each feature cell."""
         import pandas as pd
 
@@ -133,12 +133,10 @@ class Store:
             _require_known("column", name, self.columns)
         return pd.DataFrame(ParquetFile(self.layout.aligned).rows(columns), columns=columns or self.columns)
 
-    def problems(self) -> "pd.DataFrame":
+    def problems(self) -> pd.DataFrame:
         return read_table(self.layout.problems)
 
-    def dataset(
-        self, split: Split | None = None, fold: int = 0, rate: Resolution = "words"
-    ) -> "StoreDataset":
+    def dataset(self, split: Split | None = None, fold: int = 0, rate: Resolution = "words") -> StoreDataset:
         """One part of a fold, or all rows, as a torch Dataset."""
         from affectflow.store.dataset import StoreDataset
 

@@ -45,11 +45,11 @@ def write_nothing(path: Path) -> None:
     write_rows(path, pa.schema([("id", pa.string())]), [])
 
 
-def write_table(path: Path, frame: "pd.DataFrame", about: Any = None) -> None:
+def write_table(path: Path, frame: pd.DataFrame, about: Any = None) -> None:
     """Write a data frame of scalars, such as predictions. `about` is any JSON value."""
     table = pa.Table.from_pandas(frame, preserve_index=False)
     write_groups(path, table.schema, [table], about)
 
 
-def read_table(path: Path) -> "pd.DataFrame":
+def read_table(path: Path) -> pd.DataFrame:
     return ParquetFile(path).table().to_pandas()

@@ -68,7 +68,7 @@ def read_audio(media: Media | None) -> Sound:
 
 
 @lru_cache(maxsize=1)
-def _track(_path: str, _stamp: tuple[int, ...]) -> "_Track":
+def _track(_path: str, _stamp: tuple[int, ...]) -> _Track:
     """The last file is kept whole, so that it is decoded once for all its spans, and cut to the sample."""
     return _Track()
 

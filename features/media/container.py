@@ -34,7 +34,7 @@ def open_media(media: Media | None, *, for_pictures: bool = False) -> Iterator[I
                 raise MediaError("media file is empty")
             if lfs.is_pointer(head):
                 raise MediaError(f"media file is a Git LFS pointer: {lfs.REMEDY}")
-    except (FileNotFoundError, IsADirectoryError):
+    except FileNotFoundError, IsADirectoryError:
         if media.digest:  # It was there when it was hashed, so its mount has gone.
             raise
         raise MediaError(MEDIA_ABSENT) from None

@@ -40,7 +40,7 @@ class View:
     """Left, top, right and bottom of the shown part in the stored frame."""
 
     @classmethod
-    def of(cls, frame: av.VideoFrame, pixel_aspect: float, crop: tuple[float, ...]) -> "View":
+    def of(cls, frame: av.VideoFrame, pixel_aspect: float, crop: tuple[float, ...]) -> View:
         stored = np.array([frame.width, frame.height])
         stretch = np.diag([max(pixel_aspect, 1), max(1 / pixel_aspect, 1)])
         to_shown = _orientation(frame) @ stretch

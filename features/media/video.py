@@ -110,7 +110,7 @@ class Timeline:
     stated_end: float | None
 
     @classmethod
-    def of(cls, path: Path) -> "Timeline":
+    def of(cls, path: Path) -> Timeline:
         with open_decoder(Media(str(path))) as decoder:
             first = next(decoder.frames(0, None), None)
         if first is None:

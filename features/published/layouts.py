@@ -110,7 +110,7 @@ def _from_mag_bert(rows: Sequence[Any], where: str) -> PickledPart:
             (tokens, visual, acoustic), label, id_ = row
             words = [as_text(token) for token in np.ravel(tokens).tolist()]
             streams = {"vision": np.asarray(visual), "audio": np.asarray(acoustic)}
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             raise AffectflowError(
                 f"{where}: row {number} is not MAG-BERT's ((words, visual, acoustic), label, id)."
             ) from None
@@ -133,5 +133,5 @@ def _from_mag_bert(rows: Sequence[Any], where: str) -> PickledPart:
 def _score(label: Any, where: str) -> float:
     try:
         return as_typed(label).item()
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise AffectflowError(f"{where}: the labels are not one number a row.") from None

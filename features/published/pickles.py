@@ -26,12 +26,12 @@ ABOUT = "affectflow"
 SAMPLED_ROWS = 50
 
 
-def open_pickle(path: Path) -> "FeaturePickle":
+def open_pickle(path: Path) -> FeaturePickle:
     return source.opened(FeaturePickle, path)
 
 
 @cache
-def mmsa_tokenizer() -> "WordPieces":
+def mmsa_tokenizer() -> WordPieces:
     from affectflow.pretrained.hub import fetch
     from affectflow.pretrained.wordpieces import WordPieces
 

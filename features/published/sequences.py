@@ -19,7 +19,7 @@ SAMPLED_ENTRIES = 200
 NO_ROW = -1
 
 
-def open_sequences(path: Path) -> "Sequences":
+def open_sequences(path: Path) -> Sequences:
     return source.opened(Sequences, path)
 
 
@@ -44,7 +44,7 @@ class Sequences:
             self._data, self._metadata = file[self.name]["data"], file[self.name].get("metadata", {})
             self.keys: list[str] = sorted(self._data, key=lambda k: (video_of(k), len(k), k))
             self._features(self.keys[0])
-        except (OSError, KeyError, StopIteration, IndexError, ValueError, AttributeError):
+        except OSError, KeyError, StopIteration, IndexError, ValueError, AttributeError:
             raise MediaError(f"not a computational sequence, or damaged: {path.name}") from None
         self._known = frozenset(self.keys)
 
@@ -63,7 +63,7 @@ class Sequences:
         """One item of the metadata, all of which is optional and some of which is not JSON."""
         try:
             return json.loads(self._metadata[key][0])
-        except (KeyError, ValueError, TypeError, IndexError):
+        except KeyError, ValueError, TypeError, IndexError:
             return None
 
     def scores(self, key: str) -> NDArray[np.float64]:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,8 +13,6 @@ from affectflow.features.audio.covarep.extractor import COLUMNS as COVAREP_COLUM
 from affectflow.files import file_stamp
 from affectflow.lfs import refuse_pointer
 from affectflow.records import Column, Media
-
-T = TypeVar("T")
 
 VOICING = [column.name for column in COVAREP_COLUMNS].index("VUV")
 MIN_PITCH_HZ = 50
@@ -60,7 +58,7 @@ def as_typed(values: Any) -> NDArray[np.float64]:
     return (array.astype(str) if array.dtype == np.float32 else array).astype(np.float64)
 
 
-def opened(kind: Callable[[Path], T], path: Path) -> T:
+def opened[T](kind: Callable[[Path], T], path: Path) -> T:
     """A file that stays open between clips, until it changes."""
     return _opened(kind, path, file_stamp(path))
 

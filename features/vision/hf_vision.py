@@ -63,7 +63,7 @@ class HfVision(ModelExtractor):
             values[valid] = np.concatenate([self._model.embed(batch) for batch in batches])
         return self.frames(values, track.start[first], track.end[last], valid=valid, problems=track.problems)
 
-    def _crops(self, clip: Clip, track: "FaceTrack", wanted: set[int]) -> Iterator[RgbImage]:
+    def _crops(self, clip: Clip, track: FaceTrack, wanted: set[int]) -> Iterator[RgbImage]:
         from affectflow.features.vision.face.tracking import levelled
 
         for index, (picture, face) in enumerate(self._tracker.pictures(clip, track)):
@@ -71,7 +71,7 @@ class HfVision(ModelExtractor):
                 yield levelled(picture, face.square, self._model.size)
 
 
-def _periods(track: "FaceTrack", fps: float) -> NDArray[np.int64]:
+def _periods(track: FaceTrack, fps: float) -> NDArray[np.int64]:
     """[P, 2]: the first and last frame of each period, which also ends where the face comes or goes."""
     slots = np.floor((track.start + track.end) / 2 * fps)
     keys = list(zip(slots.tolist(), track.valid.tolist(), strict=True))

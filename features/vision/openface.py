@@ -98,7 +98,7 @@ class OpenFace(Extractor):
             table, usable, np.arange(len(track.start)), track.start, track.end, track.problems
         )
 
-    def _images(self, clip: Clip, track: "FaceTrack") -> Iterator[RgbImage]:
+    def _images(self, clip: Clip, track: FaceTrack) -> Iterator[RgbImage]:
         """OpenFace follows whichever face it meets first, so all but the chosen one are blacked out.
 
         The face is not cut out or levelled, which would lose the head's position and roll.

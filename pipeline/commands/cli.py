@@ -26,13 +26,13 @@ app = typer.Typer(
 )
 
 
-def _workspace() -> "Workspace":
+def _workspace() -> Workspace:
     from affectflow.pipeline.workspace.paths import Workspace
 
     return Workspace.current()
 
 
-def _current_workspace() -> "Workspace":
+def _current_workspace() -> Workspace:
     """For the commands that run stages, or promise that they will run."""
     from affectflow.pipeline.commands.init.template import require_current
 

@@ -46,13 +46,13 @@ class Draw:
     lines: Sequence[Line]
 
     @classmethod
-    def of(cls, way: splits.Way, rows: Sequence[Utterance], folds: Sequence[Mapping[str, Split]]) -> "Draw":
+    def of(cls, way: splits.Way, rows: Sequence[Utterance], folds: Sequence[Mapping[str, Split]]) -> Draw:
         dealt = [drawn_part(way, fold) for fold in folds]
         may_share = tuple(unit for unit in splits.UNITS if splits.ever_shared(rows, dealt, unit))
         return cls(way, len(folds), may_share, lines_of(rows, folds))
 
     @classmethod
-    def read(cls, path: Path, way: splits.Way, count: int) -> "Draw":
+    def read(cls, path: Path, way: splits.Way, count: int) -> Draw:
         advice = "Mend it, restore it from git, or delete it to draw anew."
         header, *texts = path.read_bytes().split(b"\n")
         lines: dict[str, Line] = {}

@@ -39,7 +39,7 @@ class Extracting(Work):
     cache: Path
 
     @classmethod
-    def of(cls, job: Job, cache: Path, chunks: int, places: Places) -> "Extracting":
+    def of(cls, job: Job, cache: Path, chunks: int, places: Places) -> Extracting:
         modality, needs = job.extractor.modality, needs_of(job.extractor, chunks)
         return cls(
             name=job.name, kind=job.kind, needs=needs, places=places, job=job, modality=modality, cache=cache

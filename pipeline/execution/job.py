@@ -23,11 +23,11 @@ class Job:
     options: dict[str, Any]
     backend: dict[str, str]
     """The versions of the code, the libraries and the model, and the hash of a user's source."""
-    parts: tuple["Job", ...] = ()
+    parts: tuple[Job, ...] = ()
     """The extractors that it joins."""
 
     @classmethod
-    def create(cls, name: str, kind: str, options: Mapping[str, Any]) -> "Job":
+    def create(cls, name: str, kind: str, options: Mapping[str, Any]) -> Job:
         """Validate the options, and fetch the model if it is not there yet."""
         extractor = EXTRACTORS.load(kind)
         parsed = parse_options(extractor.Options, options, f"extractors.{name}")
@@ -42,7 +42,7 @@ class Job:
         return cls(name, kind, values, backend, parts)
 
     @classmethod
-    def of(cls, extractor: type[Extractor], options: Mapping[str, Any]) -> "Job":
+    def of(cls, extractor: type[Extractor], options: Mapping[str, Any]) -> Job:
         """For an aligner or a recogniser, which has no entry under `extractors`."""
         return cls.create(extractor.name, f"{extractor.__module__}:{extractor.__name__}", options)
 
@@ -59,7 +59,7 @@ class Job:
         return self.extractor.modality_of(self.parsed_options)
 
     @property
-    def cached(self) -> list["Job"]:
+    def cached(self) -> list[Job]:
         """Itself or its parts, as far as they have rows in the cache."""
         return [job for job in self.parts or [self] if job.extractor.in_workers]
 

@@ -121,7 +121,7 @@ class Worker:
             pickle.dump(request, process.stdin)
             process.stdin.flush()
             answer = pickle.load(process.stdout)
-        except (EOFError, BrokenPipeError, pickle.UnpicklingError):
+        except EOFError, BrokenPipeError, pickle.UnpicklingError:
             with suppress(BrokenPipeError):
                 process.stdin.close()
             status = process.wait()

@@ -26,7 +26,7 @@ class Machine:
     gpus: tuple[str, ...] = ()
 
     @classmethod
-    def here(cls) -> "Machine":
+    def here(cls) -> Machine:
         """What this process may use: its affinity, its container's limits and its visible GPUs."""
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
         memory = psutil.virtual_memory().available

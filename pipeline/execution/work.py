@@ -40,7 +40,7 @@ class Work:
         """Called once in each worker process. Gives what answers a unit there."""
         raise NotImplementedError
 
-    def perform(self, worker: "Worker", unit: Any) -> Any:
+    def perform(self, worker: Worker, unit: Any) -> Any:
         """Have a worker answer a unit, and say what losing that worker means."""
         raise NotImplementedError
 

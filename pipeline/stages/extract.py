@@ -42,7 +42,7 @@ def build_features(
             f"{store.folder.name}: '{job.name}' gave nothing for any row. For the first: {reason}."
         )
     if job.modality == "text":
-        frames = map(at_word_times, frames, (timing for _, timing in read_frames(store.timing)))
+        frames = map(at_word_times, frames, (timing for _, timing in read_frames(store.timing)), strict=True)
     ids = [row.id for row in rows]
     write_frames(store.features(job.name), job.stream_recipe(columns), zip(ids, frames, strict=True))
 

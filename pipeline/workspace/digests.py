@@ -49,7 +49,7 @@ class Digests:
     def _known(self) -> dict[str, list[Any]]:
         try:
             return json.loads(self._memory.read_text())
-        except (FileNotFoundError, ValueError):
+        except FileNotFoundError, ValueError:
             return {}
 
     def _hash(self, paths: Collection[str]) -> None:

@@ -44,7 +44,7 @@ class Workspace:
         self.report = folder / "report"
 
     @classmethod
-    def current(cls) -> "Workspace":
+    def current(cls) -> Workspace:
         """The workspace that this process runs in. Its Python files become importable."""
         folder = Path.cwd()
         roots = [Path(os.environ[name]) for name in (ABLATED, "DVC_ROOT") if name in os.environ]
@@ -91,14 +91,14 @@ class Workspace:
         """Each corpus and method. These come from the params, since a removed method leaves its files."""
         return [(corpus, method) for corpus in self.params.corpora for method in self.params.methods]
 
-    def reader(self, corpus: str) -> "Reader":
+    def reader(self, corpus: str) -> Reader:
         from affectflow.pipeline.corpora.registry import READERS
 
         entry = self.params.corpora[self._known(corpus)]
         reader = READERS.load(entry.reader)
         return reader(parse_options(reader.Options, entry.options, f"corpora.{corpus}"), self.home)
 
-    def open_store(self, corpus: str) -> "Store":
+    def open_store(self, corpus: str) -> Store:
         return open_store(self.store(self._known(corpus)).folder)
 
     def _known(self, corpus: str) -> str:
@@ -106,7 +106,7 @@ class Workspace:
             raise AffectflowError(f"No corpus is named '{corpus}'. {suggestion(corpus, self.params.corpora)}")
         return corpus
 
-    def job(self, extractor: str) -> "Job":
+    def job(self, extractor: str) -> Job:
         from affectflow.pipeline.execution.job import Job
 
         entry = self.params.extractor(extractor)

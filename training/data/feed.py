@@ -47,7 +47,7 @@ class Feed:
     def __len__(self) -> int:
         return len(self.rows)
 
-    def limited(self, allowed: Flags) -> "Feed":
+    def limited(self, allowed: Flags) -> Feed:
         """The same rows with no more than `allowed` [rows, M]."""
         feed = copy(self)
         feed._allowed = self._allowed & allowed

@@ -15,7 +15,7 @@ from affectflow.words import spaced_as
 
 def written_words(store: Store) -> list[tuple[str, ...]]:
     """Each row's words, spaced as in its transcript."""
-    return list(map(spaced_as, store.column("transcript"), store.column("words")))
+    return list(map(spaced_as, store.column("transcript"), store.column("words"), strict=True))
 
 
 class TokenTable:

@@ -17,7 +17,7 @@ class Estimate:
     std: float | None = None
 
     @classmethod
-    def over(cls, metric: str, values: Floats) -> "Estimate":
+    def over(cls, metric: str, values: Floats) -> Estimate:
         """Undefined if any fit's value is: leaving out the fits that collapsed would flatter a method."""
         if np.isnan(values).any():
             return cls(metric, None)

@@ -126,7 +126,7 @@ def validation_digest(results_dir: Path) -> str:
     return value_digest(rows.sort_values(columns).to_numpy().tolist())
 
 
-def _open(path: Path) -> "ParquetFile":
+def _open(path: Path) -> ParquetFile:
     """Arrow is loaded late, since a command that reads only `metrics.json` needs none."""
     from affectflow.store.parquet import ParquetFile
 

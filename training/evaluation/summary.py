@@ -85,7 +85,7 @@ def read_summary(results_dir: Path) -> Summary:
         return Summary(test, validation, stored["fits"], data_cautions, cautions)
     except FileNotFoundError:
         raise AffectflowError(f"{path} does not exist. Build it with `affectflow run`.") from None
-    except (ValueError, KeyError, TypeError, AttributeError):
+    except ValueError, KeyError, TypeError, AttributeError:
         raise AffectflowError(f"{path} is damaged, or was not written by affectflow.") from None
 
 

@@ -72,7 +72,7 @@ def read_card(folder: Path) -> Card:
                 f"{path} has format {content['format']}, which is newer than this affectflow. Upgrade it."
             )
         return Card.model_validate(content)
-    except (OSError, ValueError, KeyError, TypeError):
+    except OSError, ValueError, KeyError, TypeError:
         raise AffectflowError(f"{path} is damaged, or was not written by affectflow.") from None
 
 
@@ -96,6 +96,6 @@ def build(kind: str, options: dict[str, Any], spec: Spec, weights: Path, device:
     )
     try:
         model.load_state_dict(load_file(weights))
-    except (OSError, SafetensorError, RuntimeError):
+    except OSError, SafetensorError, RuntimeError:
         raise AffectflowError(f"{weights} is absent, damaged, or does not fit the method '{kind}'.") from None
     return model.to(device).eval()

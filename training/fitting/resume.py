@@ -80,7 +80,7 @@ def capture(model: nn.Module, generator: np.random.Generator, device: torch.devi
         )
         try:
             attributes[path] = {name: _packed(held[name]) for name in changing}
-        except (TypeError, RecursionError):
+        except TypeError, RecursionError:
             return None
     return {
         "attributes": attributes,

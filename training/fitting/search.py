@@ -66,7 +66,7 @@ class Referee:
 
 
 @lru_cache(1)
-def _study_of(rivals: tuple[Outcome, ...]) -> "Study":
+def _study_of(rivals: tuple[Outcome, ...]) -> Study:
     from optuna.pruners import PercentilePruner
     from optuna.trial import create_trial
 
@@ -79,7 +79,7 @@ def _study_of(rivals: tuple[Outcome, ...]) -> "Study":
     return study
 
 
-def _study(**parts: Any) -> "Study":
+def _study(**parts: Any) -> Study:
     import optuna
 
     optuna.logging.set_verbosity(optuna.logging.ERROR)

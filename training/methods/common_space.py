@@ -83,7 +83,7 @@ class Encoded:
         """Flags per modality [B, M] as flags per step [B, T]."""
         return flags.repeat_interleave(torch.tensor(self.sizes, device=flags.device), 1)
 
-    def of_rows(self, rows: Tensor) -> "Encoded":
+    def of_rows(self, rows: Tensor) -> Encoded:
         """With no valid step outside these rows [B]."""
         mask = self.inputs.mask & rows[:, None]
         inputs, states = (Stream(s.values * mask[..., None], mask) for s in (self.inputs, self.states))
@@ -96,7 +96,7 @@ class Encoded:
         )
         return [Stream(*pair) for pair in pairs]
 
-    def states_like(self, other: "Encoded", present: Tensor) -> Stream:
+    def states_like(self, other: Encoded, present: Tensor) -> Stream:
         """Z with each modality's steps where `other` has them. `present` [B, M] is what `other` was shown.
 
         Without text, `other` has grid steps where this has words. None matches then, so each gets the mean.

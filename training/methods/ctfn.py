@@ -29,7 +29,7 @@ PAIR_ORDER: tuple[Modality, ...] = ("audio", "vision", "text")
 
 
 class Translator(nn.Module):
-    def __init__(self, source: int, target: int, options: "CTFN.Options") -> None:
+    def __init__(self, source: int, target: int, options: CTFN.Options) -> None:
         super().__init__()
         width = options.width
         self.embed = nn.Sequential(

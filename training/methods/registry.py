@@ -7,7 +7,7 @@ from affectflow.registry import Registry
 if TYPE_CHECKING:
     from affectflow.training.method import Method
 
-METHODS: "Registry[Method]" = Registry(
+METHODS: Registry[Method] = Registry(
     "method",
     "affectflow.training.method:Method",
     {

@@ -34,7 +34,7 @@ def without_erased(stream: Stream) -> Stream:
 class StoredText(nn.Module):
     """Each word with its neighbours, then the mean and the maximum over the words."""
 
-    def __init__(self, columns: int, options: "Robust.Options") -> None:
+    def __init__(self, columns: int, options: Robust.Options) -> None:
         super().__init__()
         width, self.dropout = options.width, TextDropout(options.text_dropout)
         self.embed = nn.Sequential(nn.Linear(columns, width), nn.GELU())

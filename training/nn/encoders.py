@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from itertools import pairwise
-from typing import Generic, Literal, TypeVar, cast
+from typing import Literal, cast
 
 import numpy as np
 import torch
@@ -12,10 +12,8 @@ from affectflow.training.batch import Stream
 from affectflow.training.data.lengths import similar_lengths
 from affectflow.training.fitting.precision import large_layers
 
-M = TypeVar("M", bound=nn.Module)
 
-
-class Named(nn.Module, Generic[M]):
+class Named[M: nn.Module](nn.Module):
     """Modules by name, such as one per modality, with their type kept."""
 
     def __init__(self, modules: Iterable[tuple[str, M]]) -> None:

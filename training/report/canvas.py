@@ -61,7 +61,7 @@ class Plot:
     pdf: bytes | None
 
     @classmethod
-    def of(cls, figure: Figure, name: str, title: str, caption: str, for_print: bool = True) -> "Plot":
+    def of(cls, figure: Figure, name: str, title: str, caption: str, for_print: bool = True) -> Plot:
         """A PDF takes longer than all the rest, so only a figure `for_print` gets one."""
         svg, pdf = io.BytesIO(), io.BytesIO()
         figure.savefig(svg, format="svg", metadata=dict.fromkeys(["Date", "Creator", "Format", "Type"]))

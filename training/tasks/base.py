@@ -96,7 +96,7 @@ class LabelCoding(BaseModel, ABC):
 
     @staticmethod
     @abstractmethod
-    def loss(outputs: "Tensor", labels: "Tensor") -> "Tensor":
+    def loss(outputs: Tensor, labels: Tensor) -> Tensor:
         """The batch mean, for outputs [B, K] and encoded labels."""
 
     @abstractmethod
@@ -114,15 +114,15 @@ class LabelCoding(BaseModel, ABC):
         """The classes for a method that classifies, whatever the labels are."""
 
     @abstractmethod
-    def as_classes(self, labels: "Tensor") -> "Tensor":
+    def as_classes(self, labels: Tensor) -> Tensor:
         """Encoded labels as positions [B] in `class_names`."""
 
     @abstractmethod
-    def predicted_classes(self, outputs: "Tensor") -> "Tensor":
+    def predicted_classes(self, outputs: Tensor) -> Tensor:
         """Outputs [B, K] as positions [B] in `class_names`."""
 
     @abstractmethod
-    def as_scores(self, labels: "Tensor") -> "Tensor":
+    def as_scores(self, labels: Tensor) -> Tensor:
         """Encoded labels as a signed score for each output, [B, K]."""
 
 
@@ -174,21 +174,21 @@ class Task(ABC):
         """Refuse a fold whose test labels cannot be learnt. `where` names the fold."""
 
     @abstractmethod
-    def label_cautions(self, store: "Store") -> Iterator[str]:
+    def label_cautions(self, store: Store) -> Iterator[str]:
         """What makes a metric on these labels doubtful."""
 
-    def error_cautions(self, predictions: "Predictions", store: "Store") -> Iterator[str]:
+    def error_cautions(self, predictions: Predictions, store: Store) -> Iterator[str]:
         """What shows that a fit went astray."""
         return iter(())
 
     @abstractmethod
     def inventory(
-        self, labels: Mapping[str, Label], folds: Sequence["Fold"], counted: Callable[[str, int], str]
+        self, labels: Mapping[str, Label], folds: Sequence[Fold], counted: Callable[[str, int], str]
     ) -> Iterator[str]:
         """Lines for `affectflow check`. `labels` is by id, and `counted` words a class's size."""
 
     @abstractmethod
-    def to_mmsa(self, store: "Store") -> MmsaLabels:
+    def to_mmsa(self, store: Store) -> MmsaLabels:
         """For every row of the store."""
 
     @abstractmethod
@@ -196,6 +196,6 @@ class Task(ABC):
         """The labels of one part of a pickle. `column` reads the numbers under a key."""
 
 
-def in_folds(folds: Sequence[int], store: "Store") -> str:
+def in_folds(folds: Sequence[int], store: Store) -> str:
     """The words that place a caution, if the store has several folds."""
     return f" in fold {', '.join(map(str, folds))}" * (len(store.folds) > 1)

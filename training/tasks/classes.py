@@ -54,7 +54,7 @@ class ClassCoding(LabelCoding):
         return odds / odds.sum(1, keepdims=True)
 
     @staticmethod
-    def loss(outputs: "Tensor", labels: "Tensor") -> "Tensor":
+    def loss(outputs: Tensor, labels: Tensor) -> Tensor:
         # torch lists NLLLoss, which its own cross-entropy calls, as refused on a GPU in deterministic mode.
         return -outputs.log_softmax(1).gather(1, labels[:, None]).mean()
 
@@ -70,13 +70,13 @@ class ClassCoding(LabelCoding):
     def class_names(self) -> tuple[str, ...]:
         return self.classes
 
-    def as_classes(self, labels: "Tensor") -> "Tensor":
+    def as_classes(self, labels: Tensor) -> Tensor:
         return labels
 
-    def predicted_classes(self, outputs: "Tensor") -> "Tensor":
+    def predicted_classes(self, outputs: Tensor) -> Tensor:
         return outputs.argmax(1)
 
-    def as_scores(self, labels: "Tensor") -> "Tensor":
+    def as_scores(self, labels: Tensor) -> Tensor:
         from torch.nn.functional import one_hot
 
         return one_hot(labels, len(self.classes)) * 2.0 - 1
@@ -119,7 +119,7 @@ class Classes(Task):
                     "its rows."
                 )
 
-    def label_cautions(self, store: "Store") -> Iterator[str]:
+    def label_cautions(self, store: Store) -> Iterator[str]:
         labels, every = np.array(store.column("label")), range(len(store.folds))
         train, test = ([set(labels[store.rows(part, fold)]) for fold in every] for part in ("train", "test"))
         for name in self.target.classes:
@@ -133,7 +133,7 @@ class Classes(Task):
                 )
 
     def inventory(
-        self, labels: Mapping[str, Label], folds: Sequence["Fold"], counted: Callable[[str, int], str]
+        self, labels: Mapping[str, Label], folds: Sequence[Fold], counted: Callable[[str, int], str]
     ) -> Iterator[str]:
         classes, sizes = self.target.classes, Counter(labels.values())
         yield "classes: " + ", ".join(f"{name} {counted(name, sizes[name])}" for name in classes)
@@ -142,7 +142,7 @@ class Classes(Task):
             if unseen := [name for name in classes if sizes[name] and name not in learnt]:
                 yield f"classes with no training row in fold {number}: {', '.join(unseen)}"
 
-    def to_mmsa(self, store: "Store") -> MmsaLabels:
+    def to_mmsa(self, store: Store) -> MmsaLabels:
         """MMSA's metrics go by the sign of its `regression_labels`."""
         classes, labels = self.target.classes, store.column("label")
         positions = self.target.as_numbers(labels)

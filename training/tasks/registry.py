@@ -24,6 +24,6 @@ def read_coding(stored: Any) -> Any:
     return task_of(Target("", tuple(stored.get("classes", ())))).Coding.model_validate(stored)
 
 
-def coding_of(labels: "Tensor") -> type[LabelCoding]:
+def coding_of(labels: Tensor) -> type[LabelCoding]:
     """For a caller that has only encoded labels."""
     return (Scores if labels.is_floating_point() else Classes).Coding

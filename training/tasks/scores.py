@@ -66,7 +66,7 @@ class ScoreCoding(LabelCoding):
         return self.decode(outputs)
 
     @staticmethod
-    def loss(outputs: "Tensor", labels: "Tensor") -> "Tensor":
+    def loss(outputs: Tensor, labels: Tensor) -> Tensor:
         from torch.nn.functional import l1_loss
 
         return l1_loss(outputs[:, 0], labels)
@@ -79,13 +79,13 @@ class ScoreCoding(LabelCoding):
     def class_names(self) -> tuple[str, ...]:
         return POLARITIES
 
-    def as_classes(self, labels: "Tensor") -> "Tensor":
+    def as_classes(self, labels: Tensor) -> Tensor:
         return labels.sign().long() + 1
 
-    def predicted_classes(self, outputs: "Tensor") -> "Tensor":
+    def predicted_classes(self, outputs: Tensor) -> Tensor:
         return self.as_classes(outputs[:, 0])
 
-    def as_scores(self, labels: "Tensor") -> "Tensor":
+    def as_scores(self, labels: Tensor) -> Tensor:
         return labels[:, None]
 
 
@@ -163,7 +163,7 @@ class Scores(Task):
         names = [f"{edges[index]:.3g} to {edges[index + 1]:.3g}" for index in range(RANGES)]
         return Bins(names, lambda scores: _between(scores, edges[1:-1].tolist(), right=False), note)
 
-    def label_cautions(self, store: "Store") -> Iterator[str]:
+    def label_cautions(self, store: Store) -> Iterator[str]:
         labels, every = np.array(store.column("label")), range(len(store.folds))
         if folds := [fold for fold in every if len(set(labels[store.rows("test", fold)])) == 1]:
             yield (
@@ -183,7 +183,7 @@ class Scores(Task):
                 "once the corpus has `bounds: [-3, 3]`."
             )
 
-    def error_cautions(self, predictions: "Predictions", store: "Store") -> Iterator[str]:
+    def error_cautions(self, predictions: Predictions, store: Store) -> Iterator[str]:
         labels = np.array(store.column("label"))
         plain = [
             np.abs(predictions.truth[rows] - np.median(labels[store.rows("train", fold)])).mean()
@@ -202,13 +202,13 @@ class Scores(Task):
             )
 
     def inventory(
-        self, labels: Mapping[str, Label], folds: Sequence["Fold"], counted: Callable[[str, int], str]
+        self, labels: Mapping[str, Label], folds: Sequence[Fold], counted: Callable[[str, int], str]
     ) -> Iterator[str]:
         scores = list(map(float, labels.values()))
         spread = f"{min(scores):g} to {max(scores):g}, mean {fmean(scores):.2f}"
         yield f"scores: {spread}, {scores.count(0):,} at zero"
 
-    def to_mmsa(self, store: "Store") -> MmsaLabels:
+    def to_mmsa(self, store: Store) -> MmsaLabels:
         scores = store.column("label")
         neutral = self.target.neutral(scores)
         notes = []

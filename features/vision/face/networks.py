@@ -43,7 +43,7 @@ class Square(NamedTuple):
             ]
         )
 
-    def is_on(self, other: "Square") -> bool:
+    def is_on(self, other: Square) -> bool:
         """Whether two face crops hold the same face."""
         return math.hypot(self.x - other.x, self.y - other.y) < max(self.side, other.side) / CROP_SCALE / 2
 

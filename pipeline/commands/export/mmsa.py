@@ -84,7 +84,7 @@ def _annotations(store: Store, labels: MmsaLabels, rows: list[int]) -> dict[str,
 
     ids = column("id")
     part: dict[str, Any] = {
-        "id": list(map(_mmsa_id, ids, column("recording"))),
+        "id": list(map(_mmsa_id, ids, column("recording"), strict=True)),
         "raw_text": column("transcript") if "text" in store.info.streams else [""] * len(rows),
         "regression_labels": labels.scores[rows].astype(np.float64),
         **{

@@ -36,7 +36,7 @@ def as_written(text: str) -> str:
     lower = text.lower()
     words = WORD.findall(lower)
     dropped = not any(mark in word for word in words for mark in "'’")
-    spelt = map(_spell, ["", *words], words, [*words[1:], ""], [dropped] * len(words))
+    spelt = map(_spell, ["", *words], words, [*words[1:], ""], [dropped] * len(words), strict=False)
     written = WORD.sub(lambda _: next(spelt), lower)
     return re.sub(r"(^\W*|[.?!]\s+)([a-z])", lambda found: found[1] + found[2].upper(), written)
 

@@ -75,7 +75,7 @@ class Csd(CmuReader):
         return Listing(SENTIMENT, rows, None, notes, usual, unused, precut)
 
     @cached_property
-    def _files(self) -> dict[str, "Sequences"]:
+    def _files(self) -> dict[str, Sequences]:
         from affectflow.features.published.sequences import open_sequences
 
         paths = {self.tree.relative(path): path for path in self.tree.with_suffix(".csd")}
@@ -110,7 +110,7 @@ class Csd(CmuReader):
         names = {"mosei": "mosei|all labels", "mosi": "mosi|opinion segment labels"}
         return next((corpus for corpus, pattern in names.items() if re.search(pattern, clues)), None)
 
-    def _rows(self, key: str, words: "TimedWords | None") -> Iterator[Utterance]:
+    def _rows(self, key: str, words: TimedWords | None) -> Iterator[Utterance]:
         from affectflow.features.published.sequences import video_of
 
         labels, video = self._files["labels"], video_of(key)

@@ -60,7 +60,7 @@ def read_labels(
     if all(clip.endswith((".0", ",0")) for clip in clips):  # whole numbers that were saved as floats
         clips = [clip[:-2] for clip in clips]
     footage = Footage(reader.tree, videos)
-    rows = sheet.keyed(map(footage.name, videos, clips))
+    rows = sheet.keyed(map(footage.name, videos, clips, strict=True))
     headers = {name: column_name(f"label_{letter}") for name, letter in (extras or {}).items()}
     listed = []
     for (id_, row), recording in zip(rows.items(), videos, strict=True):

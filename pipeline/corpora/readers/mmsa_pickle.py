@@ -75,7 +75,7 @@ class MmsaPickle(Reader):
             return sims.with_sims_target(listing, self.options.target)
         return with_target(listing, self.options.target)
 
-    def _open(self) -> "FeaturePickle":
+    def _open(self) -> FeaturePickle:
         from affectflow.features.published.pickles import open_pickle
 
         return open_pickle(self._path())
@@ -89,7 +89,7 @@ class MmsaPickle(Reader):
             raise AffectflowError(f"{self.root} holds several pickles: {names}. Make one of them the root.")
         return found[0]
 
-    def _rows(self, file: "FeaturePickle", name: str, task: Task) -> Iterator[Utterance]:
+    def _rows(self, file: FeaturePickle, name: str, task: Task) -> Iterator[Utterance]:
         from affectflow.features.published.layouts import ID_SEPARATOR, as_text
 
         part, path = file.parts[name], str(self._path())
@@ -132,5 +132,5 @@ class MmsaPickle(Reader):
 
         try:
             return as_typed(part[key]).reshape(len(part["id"])).tolist()
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             raise AffectflowError(f"{self._path()}: '{key}' is not one number a row.") from None

@@ -72,7 +72,7 @@ class CachedFit:
     def trained(self) -> Trained:
         return Trained.model_validate_json(_read(self.record)["trained"])
 
-    def finish(self, model: "Method", trained: Trained) -> None:
+    def finish(self, model: Method, trained: Trained) -> None:
         save_weights(self.weights, model)
         _write(self.record, {"weights": file_digest(self.weights), "trained": trained.model_dump_json()})
 

@@ -5,7 +5,7 @@ from collections.abc import Generator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from affectflow.errors import AffectflowError
 from affectflow.files import value_digest
@@ -25,10 +25,9 @@ from affectflow.training.methods.registry import METHODS
 
 SCORED: tuple[Split, ...] = ("valid", "test")
 
-T = TypeVar("T")
-Waiting = Generator[list[Unit], None, T]
+type Waiting[T] = Generator[list[Unit], None, T]
 """Yields units that can run at once, and goes on when they are all in the cache."""
-Chain = Waiting[list["Chain"]]
+type Chain = Waiting[list[Chain]]
 """Ends by giving the chains that follow it."""
 
 

@@ -6,7 +6,6 @@ It may also have the columns `split` or `fold`, `speaker`, `recording`, `start`,
 import os
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from itertools import starmap
 from pathlib import Path
 from unicodedata import normalize
 
@@ -63,7 +62,7 @@ class Table(Reader):
         refuse_shared_files(sheet, clips, self.options)
 
         names = zip(*(read_names(sheet, unit, self.options) for unit in splits.UNITS), strict=True)
-        rows = list(starmap(self._row, zip(ids, sheet.rows, labels, names, clips, strict=True)))
+        rows = list(map(self._row, ids, sheet.rows, labels, names, clips, strict=True))
         if draws_rows:
             drawn = [row for n, row in enumerate(rows) if column != "split" or parts[n] == "train"]
             refuse_gaps(sheet, drawn, self.options)

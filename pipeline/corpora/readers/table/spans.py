@@ -7,7 +7,6 @@ from contextlib import contextmanager
 from itertools import pairwise
 from math import inf, isclose
 from statistics import median
-from typing import TypeVar
 
 from affectflow.errors import AffectflowError
 from affectflow.features.spans import overlap
@@ -17,8 +16,6 @@ from affectflow.pipeline.corpora.readers.table.options import TableOptions
 from affectflow.records import Media
 from affectflow.sheets.remedies import Remedy, offer
 from affectflow.sheets.sheet import Row, Sheet, column_name
-
-T = TypeVar("T")
 
 TIMES = ("start", "end", "duration")
 UNIT_SECONDS = {"s": 1.0, "minutes": 60.0, **dict.fromkeys(("ms", "msec", "milliseconds"), 0.001)}
@@ -212,7 +209,7 @@ def _refuse_other_unit(sheet: Sheet, clips: Sequence[Media], options: TableOptio
     )
 
 
-def _probed(clips: Sequence[T]) -> Sequence[T]:
+def _probed[T](clips: Sequence[T]) -> Sequence[T]:
     return clips[:: -(-len(clips) // ROWS_PROBED) or 1]
 
 
