@@ -1,6 +1,8 @@
 PYTHON ?= python$(shell cat .python-version)
 BIN := $(CURDIR)/.venv/bin
 PEERS ?= $(CURDIR)/.venv-peers
+# The mediapipe that MMSA-FET needs has no build past Python 3.12.
+PEERS_PYTHON ?= python3.11
 AFFECTFLOW_TEST_DATA ?= ../shared/data
 ONE_THREAD := OMP_NUM_THREADS=1 $(BIN)/python
 PYTEST := $(ONE_THREAD) -m pytest --numprocesses 2 --dist loadfile
@@ -51,7 +53,7 @@ bench-wide: setup
 	$(ONE_THREAD) -m benchmarks.outputs
 
 $(PEERS)/installed: benchmarks/peers/requirements.txt
-	$(PYTHON) -m venv $(PEERS)
+	$(PEERS_PYTHON) -m venv $(PEERS)
 	$(PEERS)/bin/pip install --quiet --requirement $<
 	$(PEERS)/bin/pip install --quiet --no-deps scenedetect==0.6.7.1 mediapipe==0.10.21 protobuf==4.25.8 attrs
 	touch $@

@@ -4,6 +4,7 @@ import atexit
 import gc
 import logging
 import os
+import sys
 
 # Prefect's account of every task would bury the progress bars. The server still gets the states.
 os.environ.setdefault("PREFECT_LOGGING_LEVEL", "CRITICAL")
@@ -22,4 +23,5 @@ os.environ.setdefault("LRU_CACHE_CAPACITY", "64")
 # Importing torch or Prefect makes millions of lasting objects. Sweeping them again and again, and once
 # more at exit, is a quarter of each process's start-up.
 gc.set_threshold(100_000)
-atexit.register(gc.freeze)
+# Triton, which comes with a CUDA build of torch, reports as leaks all objects that the last sweep leaves.
+atexit.register(lambda: gc.unfreeze() if "triton" in sys.modules else gc.freeze())

@@ -46,7 +46,7 @@ def workspace_with(folder, changes=None):
         (
             changed(range(20, 26), video=None),
             [fold(), fold(20)],
-            "6 of 10 test rows of fold 1 have no usable",
+            "6 of 10 test rows of fold 1 have input that",
         ),
         (changed(range(10), text=""), [fold()], "10 of 10 test rows have no text"),
         (changed(range(20, 26), text=" "), [fold(), fold(20)], "6 of 10 test rows of fold 1 have no text"),

@@ -92,7 +92,7 @@ def test_the_best_epoch_on_validation_is_kept_and_patience_ends_the_run(tmp_path
 
 
 def test_computing_a_batch_in_parts_changes_no_result(score_store, tmp_path, monkeypatch):
-    options = {**QUICK, "dropout": 0.0, "batch_size": 5}
+    options = {**QUICK, "dropout": 0.0, "text_dropout": 0.0, "batch_size": 5}
     whole = train_into(tmp_path / "whole", score_store, "late_fusion", options)
     monkeypatch.setattr(LateFusion, "steps_per_pass", 20)
     parts = train_into(tmp_path / "parts", score_store, "late_fusion", options)

@@ -70,7 +70,7 @@ def test_attention_with_a_vanishing_dropout_equals_torch_s_fused_one(reduced, to
 
 def test_recomputed_attention_drops_the_same_weights_in_both_passes(monkeypatch):
     monkeypatch.setattr(attention, "RECOMPUTED_ABOVE", 0)
-    monkeypatch.setattr(attention, "BULK_ABOVE", 0)
+    monkeypatch.setattr("affectflow.training.nn.dropout.BULK_ABOVE", 0)
     attend = attention.Attention(np.array([3]), np.array([3]), torch.device("cpu"))
 
     def seeded(steps):
