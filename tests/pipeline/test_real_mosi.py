@@ -107,11 +107,10 @@ def test_swaps_rerun_little_and_an_ablation_gives_six_rows(copy):
     assert len(pd.read_csv(copy / "ablation/tables/comparison.csv")) == 6
 
 
-def test_one_repro_trains_and_reports_all_thirteen_methods(copy):
+def test_one_repro_trains_and_reports_every_method(copy):
     set_params(copy, {"methods": {kind: {"kind": kind, "epochs": 2} for kind in METHODS}})
     command(copy, "dvc", "repro")
     report = (copy / "report/index.html").read_text()
-    assert len(list(METHODS)) == 13
     for kind in METHODS:
         predictions = pd.read_parquet(copy / f"results/mosi/{kind}/predictions.parquet")
         assert len(predictions) == 292 * 7

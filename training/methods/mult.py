@@ -39,6 +39,7 @@ class MulT(Method):
         kernel: PositiveInt = 3
         """Steps that the first convolution spans."""
         dropout: Dropout = 0.1
+        weight_averaging: Dropout = 0.99
         text_dropout: Dropout = 0.5
         """Of the stored vectors' values."""
 

@@ -58,7 +58,6 @@ class Robust(Method):
         dropout: Dropout = 0.2
         text_dropout: Dropout = 0.5
         """Of the stored vectors' values."""
-        weight_averaging: Dropout = 0.99
         step_erasure: bool = True
         text_learning_rate: PositiveFloat = 2e-5
         text_weight_decay: NonNegativeFloat = 0.0
