@@ -96,6 +96,14 @@ class MethodOptions(BaseOptions):
         return self
 
 
+class UnscaledOptions(MethodOptions):
+    """For a method that is not known to gain from smaller values. MMIN lost by them."""
+
+    text_scale: PositiveFloat | None = 1.0
+    audio_scale: PositiveFloat = 1.0
+    vision_scale: PositiveFloat = 1.0
+
+
 @dataclass(frozen=True)
 class Group:
     """Parameters with their options for Adam. Gradients are clipped group by group."""

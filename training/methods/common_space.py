@@ -19,9 +19,9 @@ from affectflow.training.method import (
     Dropout,
     Losses,
     Method,
-    MethodOptions,
     Phase,
     Teacher,
+    UnscaledOptions,
     Update,
 )
 from affectflow.training.nn.attention import Transformer
@@ -36,7 +36,7 @@ TAG_ORDER: tuple[Modality, ...] = ("vision", "audio", "text")
 TAG_WIDTH = 1 + len(TAG_ORDER)
 
 
-class CommonSpaceOptions(MethodOptions):
+class CommonSpaceOptions(UnscaledOptions):
     epochs: PositiveInt = 15
     """Of the second phase."""
     patience: PositiveInt | None = None
@@ -45,7 +45,7 @@ class CommonSpaceOptions(MethodOptions):
     """Null: as many as `epochs`."""
     width: int = Field(300, gt=0, multiple_of=HEADS)
     attention_dropout: Dropout = 0.2
-    text_dropout: Dropout = 0.5
+    text_dropout: Dropout = 0.0
     """Of the stored vectors' values."""
     missing_rate: Share = 0.5
     missing: Literal["single", "multiple"] = "multiple"

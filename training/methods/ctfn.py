@@ -16,7 +16,7 @@ from torch import Tensor, nn
 from affectflow.records import Modality
 from affectflow.training.batch import Batch, Lesson, Stream, shared_by_conditions
 from affectflow.training.fitting.options import Share
-from affectflow.training.method import Dropout, Group, Losses, Method, MethodOptions, Phase, Update
+from affectflow.training.method import Dropout, Group, Losses, Method, Phase, UnscaledOptions, Update
 from affectflow.training.nn.attention import Transformer
 from affectflow.training.nn.dropout import TextDropout
 from affectflow.training.nn.encoders import Named, mlp
@@ -48,7 +48,7 @@ class Translator(nn.Module):
 class CTFN(Method):
     version = 1
 
-    class Options(MethodOptions):
+    class Options(UnscaledOptions):
         width: int = Field(128, gt=0, multiple_of=HEADS)
         layers: PositiveInt = 3
         tap: Literal["middle", "last"] = "middle"
@@ -60,7 +60,7 @@ class CTFN(Method):
         distance: Literal["mse", "frobenius"] = "mse"
         translator_dropout: Dropout = 0.5
         dropout: Dropout = 0.3
-        text_dropout: Dropout = 0.5
+        text_dropout: Dropout = 0.0
         """Of the stored vectors' values."""
 
     min_modalities = 2

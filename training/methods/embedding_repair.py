@@ -23,6 +23,7 @@ from affectflow.training.method import (
     Method,
     Phase,
     Teacher,
+    UnscaledOptions,
     Update,
     by_corpus,
 )
@@ -35,7 +36,7 @@ ABSENT_STEPS = 5  # of zero input for an absent modality: the widest text convol
 HEAD_WIDTHS = (128, 128)
 
 
-class RepairOptions(StatisticsOptions):
+class RepairOptions(UnscaledOptions, StatisticsOptions):
     epochs: PositiveInt = 60
     """Of the second phase. In both, the learning rate falls over the second half."""
     batch_size: PositiveInt = 128

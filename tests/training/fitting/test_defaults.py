@@ -57,3 +57,10 @@ def test_a_few_dominant_speakers_widen_an_interval_as_a_few_speakers_do():
 
     assert width([1000] * 6 + [1] * 94) == pytest.approx(width([10] * 6), rel=0.05)
     assert width([10] * 100) == pytest.approx(2 * 1.96, rel=0.06)
+
+
+@pytest.mark.parametrize("kind", ["mmin", "if_mmin", "mran", "tate", "emmr", "ctfn"])
+def test_the_methods_that_repair_their_input_get_it_unscaled(tmp_path, kind):
+    options = trainer_of(write_store(tmp_path, make_rows(), reader="mosi"), kind).options
+    assert (options.text_scale, options.audio_scale, options.vision_scale) == (1, 1, 1)
+    assert not getattr(options, "statistics", False)

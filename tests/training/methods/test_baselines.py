@@ -91,8 +91,8 @@ def test_mfn_is_the_paper_s_recurrence_on_each_row_s_own_words(score_store):
 
 
 @pytest.mark.parametrize("kind", ["late_fusion", "mfn", "mult", "tate", "ctfn", "robust"])
-def test_stored_text_loses_half_its_values_in_training_and_none_in_testing(tmp_path, kind):
-    untrained = Untrained(write_store(tmp_path, make_rows()), kind)
+def test_text_dropout_takes_half_of_the_values_in_training_and_none_in_testing(tmp_path, kind):
+    untrained = Untrained(write_store(tmp_path, make_rows()), kind, text_dropout=0.5)
     [dropout] = (each for each in untrained.model.modules() if isinstance(each, TextDropout))
     seen, batch = [], untrained.batch(*["avt"] * 24)
     dropout.register_forward_hook(lambda _, given, made: seen.append(made["text"].packed()))
