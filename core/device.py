@@ -1,16 +1,14 @@
 """Where torch computes, and in what precision. Neither is a tracked parameter."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 import torch
-from torch.overrides import TorchFunctionMode
 
 from affectflow.errors import AffectflowError
-
-ONEDNN_ABOVE = 50_000_000  # multiplications; a smaller product does not repay oneDNN's set-up
+from affectflow.products import FastLinear
 
 
 def pick_device() -> torch.device:
@@ -32,22 +30,6 @@ def has_fast_bfloat16(device: torch.device) -> bool:
     return device.type == "cpu" and any(
         capabilities.get(name) for name in ("avx512_bf16", "amx_bf16", "bf16")
     )
-
-
-class _OneDnnLinear(TorchFunctionMode):
-    """Gives large float32 linear layers to oneDNN, which on AMD CPUs is twice as fast as MKL."""
-
-    def __torch_function__(
-        self, func: Callable[..., Any], types: Any, args: Sequence[Any] = (), kwargs: Any = None
-    ) -> Any:
-        if (
-            func is torch.nn.functional.linear
-            and not kwargs
-            and args[0].dtype == torch.float32
-            and args[0].numel() * len(args[1]) > ONEDNN_ABOVE
-        ):
-            return func(args[0].to_mkldnn(), *args[1:]).to_dense()
-        return func(*args, **kwargs or {})
 
 
 def full_float32(device: torch.device) -> AbstractContextManager[Any]:
@@ -78,4 +60,4 @@ def deterministic_kernels(device: torch.device) -> Iterator[None]:
 def fast_float32(device: torch.device) -> AbstractContextManager[Any]:
     """Wraps a large model's forward pass: the quickest way that keeps full precision."""
     has_both = torch.backends.mkl.is_available() and torch.backends.mkldnn.is_available()
-    return _OneDnnLinear() if device.type == "cpu" and has_both else full_float32(device)
+    return FastLinear() if device.type == "cpu" and has_both else full_float32(device)

@@ -8,7 +8,7 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
-from affectflow import device
+from affectflow import products
 from affectflow.errors import AffectflowError
 from affectflow.options import parse_options
 from affectflow.records import MODALITIES, Target
@@ -128,15 +128,16 @@ def test_bfloat16_is_for_training_on_hardware_that_has_it(
     assert ("bfloat16" in notes(tmp_path)["precision"]) == (used == torch.bfloat16)
 
 
-@pytest.mark.skipif(not torch.backends.mkl.is_available(), reason="oneDNN replaces MKL only")
-def test_a_cpu_without_bfloat16_trains_through_onednn_to_the_same_model(score_store, tmp_path, monkeypatch):
-    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx2": True})
-    converted = spy(monkeypatch, torch.Tensor, "to_mkldnn")
+@pytest.mark.skipif(not torch.backends.mkl.is_available(), reason="only MKL is replaced")
+@pytest.mark.parametrize("route", ["through_numpy", "through_onednn"])
+def test_a_cpu_without_bfloat16_trains_the_same_model_faster(score_store, tmp_path, monkeypatch, route):
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx512_f": route == "through_onednn"})
+    converted = spy(monkeypatch, products, route)
     plain = train_into(tmp_path / "plain", score_store, "self_mm", QUICK)
     assert not converted
-    monkeypatch.setattr(device, "ONEDNN_ABOVE", 0)
+    monkeypatch.setattr(products, "LARGE_ABOVE", 0)
     fast = train_into(tmp_path / "fast", score_store, "self_mm", QUICK)
-    assert any(steps.requires_grad for (steps,) in converted)
+    assert any(steps.requires_grad for steps, *_ in converted)
     np.testing.assert_allclose(fast.prediction, plain.prediction, atol=1e-4)
 
 

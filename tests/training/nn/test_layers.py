@@ -5,7 +5,7 @@ import pytest
 import torch
 from torch import nn
 
-from affectflow import device
+from affectflow import products
 from affectflow.pretrained.hub import fetch
 from affectflow.pretrained.wordpieces import WordPieces
 from affectflow.training.batch import Batch, Stream
@@ -157,10 +157,12 @@ def test_the_real_bert_equals_transformers_own():
     )
 
 
-def test_the_fast_float32_path_gives_the_plain_one_s_values_and_gradients(monkeypatch):
+@pytest.mark.parametrize("avx512", [False, True])
+def test_the_fast_float32_path_gives_the_plain_one_s_values_and_gradients(monkeypatch, avx512):
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx512_f": avx512})
     transformer, stream, results = Transformer(8, 2), random_stream(LENGTHS, 8), []
-    for limit in (device.ONEDNN_ABOVE, 0):
-        monkeypatch.setattr(device, "ONEDNN_ABOVE", limit)
+    for limit in (products.LARGE_ABOVE, 0):
+        monkeypatch.setattr(products, "LARGE_ABOVE", limit)
         values = transformer(stream).values
         results.append([values, *torch.autograd.grad(values[..., 0].mean(), list(transformer.parameters()))])
     torch.testing.assert_close(*results)
