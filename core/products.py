@@ -53,5 +53,9 @@ class FastLinear(TorchFunctionMode):
             and args[0].dtype == torch.float32
             and args[0].numel() * len(args[1]) > LARGE_ABOVE
         ):
-            return (through_onednn if torch.cpu.get_capabilities().get("avx512_f") else through_numpy)(*args)
+            if torch.cpu.get_capabilities().get("avx512_f") or not torch.is_grad_enabled():
+                return through_onednn(*args)
+            # OpenBLAS's threads would spin against torch's. Only a fit's values may depend on their number.
+            if torch.get_num_threads() == 1:
+                return through_numpy(*args)
         return func(*args, **kwargs or {})

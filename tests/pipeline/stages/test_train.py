@@ -132,6 +132,7 @@ def test_bfloat16_is_for_training_on_hardware_that_has_it(
 @pytest.mark.parametrize("route", ["through_numpy", "through_onednn"])
 def test_a_cpu_without_bfloat16_trains_the_same_model_faster(score_store, tmp_path, monkeypatch, route):
     monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx512_f": route == "through_onednn"})
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 1)
     converted = spy(monkeypatch, products, route)
     plain = train_into(tmp_path / "plain", score_store, "self_mm", QUICK)
     assert not converted

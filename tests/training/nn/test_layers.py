@@ -160,6 +160,7 @@ def test_the_real_bert_equals_transformers_own():
 @pytest.mark.parametrize("avx512", [False, True])
 def test_the_fast_float32_path_gives_the_plain_one_s_values_and_gradients(monkeypatch, avx512):
     monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx512_f": avx512})
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 1)
     transformer, stream, results = Transformer(8, 2), random_stream(LENGTHS, 8), []
     for limit in (products.LARGE_ABOVE, 0):
         monkeypatch.setattr(products, "LARGE_ABOVE", limit)
