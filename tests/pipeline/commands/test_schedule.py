@@ -13,6 +13,7 @@ from tests.builders.toy import add_clip, descendants, started, toy_workspace, vi
 from tests.builders.workspace import affectflow
 
 
+@pytest.mark.long
 def test_scheduled_runs_take_up_a_new_clip_never_overlap_and_show_a_failure(tmp_path):
     workspace = toy_workspace(tmp_path)
     settings = {

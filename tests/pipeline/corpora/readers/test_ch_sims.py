@@ -68,6 +68,7 @@ def test_scores_of_another_scale_are_refused(tmp_path):
         load("ch_sims", write_sims(tmp_path, scale=3))
 
 
+@pytest.mark.long
 def test_init_gives_chinese_words_a_chinese_model_and_an_english_one_is_refused(tmp_path, prefect_server):
     arguments = ["--corpus", f"ch_sims={write_sims(tmp_path / 'sims')}", "--method", "late_fusion"]
     params = {"streams.vision": "none", "methods.late_fusion.epochs": 1}

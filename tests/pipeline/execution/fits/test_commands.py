@@ -36,9 +36,8 @@ def fits(workspace):
     return len(list(workspace.glob(".affectflow/fits/*/model.safetensors")))
 
 
-@pytest.mark.parametrize(
-    "name", [pytest.param(name, marks=[pytest.mark.long] * (name != "run")) for name in COMMANDS]
-)
+@pytest.mark.long
+@pytest.mark.parametrize("name", COMMANDS)
 def test_each_change_trains_only_what_is_new(workspace, name):
     def trained_after(changes):
         set_params(workspace, changes)
@@ -76,6 +75,7 @@ def test_prune_keeps_what_the_params_need_and_of_other_trials_only_the_outcome(w
     assert "train@table-same" in stages_run(output)
 
 
+@pytest.mark.long
 def test_a_killed_run_leaves_nothing_running_and_its_fit_goes_on_from_its_last_epoch(workspace, tmp_path):
     def epochs(folder):
         log = folder / "epochs"
