@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import zip_longest
 from math import inf, isfinite
 from typing import Any, Literal, get_args
 
@@ -18,7 +19,8 @@ ProblemKind = Literal["absent", "failed", "repaired", "suspect"]
 FaceChoice = Literal["largest", "speaker"]
 MEDIA_FIELDS = ("audio", "video", "text_features")
 WHOLE_FRAME = (0.0, 0.0, 1.0, 1.0)
-Label = float | str
+Label = float | str | tuple[float, ...]
+Bounds = tuple[float, float]
 SCALE = (-3.0, 3.0)  # of MOSI's and MOSEI's scores
 POLARITIES = ("negative", "neutral", "positive")
 
@@ -30,36 +32,78 @@ def polarity(score: float) -> int:
 
 @dataclass(frozen=True)
 class Target:
-    """What a label is: one of `classes`, or, where there are none, a score."""
+    """What a label is: one of `classes`, a number for each of `outputs`, or else a score."""
 
     name: str
     classes: tuple[str, ...] = ()
-    bounds: tuple[float, float] | None = None
+    bounds: Bounds | None = None
     """The scale of a score, where the corpus has one."""
     convention: Literal["mosi", "sims"] = "mosi"
     """Whose metrics a score gets. CH-SIMS's clip it to -1 to 1, and count zero as negative."""
+    outputs: tuple[str, ...] = ()
+    """The names of a row's several scores or flags."""
+    flags: bool = False
+    """Each output is 1 where it is present, and else 0."""
+    scales: tuple[Bounds | None, ...] = ()
+    """The `bounds` of each output that is a score."""
 
     @property
-    def column_type(self) -> str:
-        """Arrow's name for the type of a column of labels."""
-        return "string" if self.classes else "float64"
+    def shape(self) -> tuple[int, ...]:
+        """Of one label as numbers."""
+        return (len(self.outputs),) if self.outputs else ()
+
+    @property
+    def column_type(self) -> Any:
+        """The Arrow type of a column of labels."""
+        import pyarrow as pa
+
+        return pa.list_(pa.float64()) if self.outputs else pa.string() if self.classes else pa.float64()
+
+    def from_cell(self, cell: Any) -> Label:
+        """A label as such a column gives it back."""
+        return tuple(map(float, cell)) if self.outputs else cell
+
+    def from_ratings(self, ratings: Mapping[str, float]) -> Label:
+        """Of its outputs. A flag is present where its rating is above 0."""
+        return tuple(float(ratings[name] > 0) if self.flags else ratings[name] for name in self.outputs)
+
+    def shown(self, label: Any) -> str:
+        if not self.outputs:
+            return str(label)
+        return ", ".join(f"{name} {value:g}" for name, value in zip(self.outputs, label, strict=True))
 
     @property
     def placeholder(self) -> Label:
         """A label for a row that has none."""
-        return self.classes[0] if self.classes else 0.0
+        return (0.0,) * len(self.outputs) or (self.classes[0] if self.classes else 0.0)
 
     def expected(self, label: Label) -> str | None:
         """What a label should have been, or None if it fits."""
         if self.classes:
             return None if label in self.classes else ", ".join(self.classes)
+        if self.outputs:
+            return self._expected_of_several(label)
         low, high = self.bounds or (-inf, inf)
-        fits = not isinstance(label, str) and isfinite(label) and low <= label <= high
+        fits = not isinstance(label, str | tuple) and isfinite(label) and low <= label <= high
         return None if fits else f"a number from {low:g} to {high:g}"
 
+    def _expected_of_several(self, label: Label) -> str | None:
+        if not isinstance(label, tuple) or len(label) != len(self.outputs):
+            return f"a tuple of {', '.join(self.outputs)}"
+        if self.flags:
+            return None if set(label) <= {0, 1} else "0 or 1 for each flag"
+        for name, value, scale in zip_longest(self.outputs, label, self.scales):
+            if allowed := Target(name, bounds=scale).expected(value):
+                return f"{allowed} for {name}"
+        return None
+
     def as_numbers(self, labels: ArrayLike) -> NDArray[Any]:
-        """Scores as float64, and classes as their int64 positions. An integer is a position already."""
+        """Scores as float64, flags as int64, and classes as int64 positions. An integer is one already."""
         given = np.asarray(labels)
+        if self.flags:
+            if not np.isin(given, (0, 1)).all():
+                raise AffectflowError("A flag is 0 or 1. Give a probability a threshold first.")
+            return given.astype(np.int64)
         if not self.classes:
             return given.astype(np.float64)
         if given.dtype.kind in "iu":
@@ -135,6 +179,8 @@ class Utterance:
     speaker: str | None = None
     recording: str | None = None
     """The video or dialog that it was cut from."""
+    position: float | None = None
+    """Its place in the recording, from 0. A reader may give a start time, or leave it to the id's numbers."""
     audio: Media | None = None
     video: Media | None = None
     """None where the file is absent."""

@@ -12,6 +12,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from affectflow.records import Modality
+from affectflow.training.data.dialogues import Turns
 from affectflow.training.fitting.precision import large_layers
 
 Rows = NDArray[np.int64]
@@ -142,6 +143,8 @@ class Batch:
     streams: Mapping[Modality, Stream]
     tokens: Tokens | None = None
     """Given where the text model is fine-tuned. The text stream then has a mask but no columns."""
+    turns: Turns | None = None
+    """Without it, every row stands alone."""
 
     def __getitem__(self, modality: Modality) -> Stream:
         return self.streams[modality]
@@ -164,7 +167,7 @@ class Batch:
             streams[modality] = Stream(shown.values.clone(), shown.mask.clone(), shown.encoded)
             if kept and modality == "text":
                 tokens = self.tokens
-        return Batch(streams, tokens)
+        return Batch(streams, tokens, self.turns)
 
 
 @dataclass(frozen=True)
@@ -174,7 +177,7 @@ class Lesson:
     batch: Batch
     """What the phase's sampler shows."""
     labels: Tensor
-    """[B]: class indices, or scores on a scale of ±3."""
+    """[B]: class indices, or scores on a scale of ±3. Several scores, or flags of 0 and 1, are [B, K]."""
     rows: Tensor
     """[B]: positions among the fold's training rows."""
     available: Tensor

@@ -146,6 +146,8 @@ class Phase:
     """A teacher sees complete rows: neither modality dropout nor step erasure applies."""
     forward: Callable[[Batch], Tensor] | None = None
     """What is validated, where that is not yet the method's own `forward`."""
+    by_dialogue: bool = False
+    """`batch_size` counts whole dialogues, and the sampler is asked for each on its own."""
 
 
 class Teacher:
@@ -172,6 +174,10 @@ class Method(nn.Module):
     """Whether a row's streams must have the same steps."""
     independent_rows: ClassVar[bool] = True
     """False where a row's output depends on other rows. A part is then scored whole, once per condition."""
+    by_dialogue: ClassVar[bool] = False
+    """Such a dependence ends with the dialogue, so a part is scored in whole dialogues."""
+    needs_one_class: ClassVar[bool] = False
+    """It reads each row's class, or the sign of its score, so it cannot learn several labels a row."""
     search_on: ClassVar[ValidateOn] = "complete"
     """The fixed conditions that a search's criterion pools."""
     steps_per_pass: ClassVar[int] = 32_768
@@ -192,6 +198,11 @@ class Method(nn.Module):
     def fine_tunes(cls, options: Any) -> bool:
         """Whether to be given word pieces in place of stored vectors, where the text came from a model."""
         return False
+
+    @classmethod
+    def reads_context(cls, options: Any) -> bool:
+        """Whether it needs to know the order of each dialogue's rows."""
+        return cls.by_dialogue
 
     @classmethod
     def prepare(cls, options: Any, info: Recipe) -> dict[str, Any]:

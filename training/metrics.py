@@ -4,20 +4,33 @@ Every metric is a function of sums over rows. `tally` makes the sums and `from_t
 so the bootstrap, which only reweights the sums, shares each definition with `score`.
 """
 
+from dataclasses import replace
+
 import numpy as np
 from numpy.typing import ArrayLike
 
 from affectflow.errors import AffectflowError
 from affectflow.records import Target
-from affectflow.training.tasks.base import Floats, Indices
+from affectflow.training.tasks.base import OUTPUT_MARK, Floats, Indices, Metric
 from affectflow.training.tasks.registry import TASKS, task_of
 
-METRICS = {name: metric for task in TASKS for name, metric in task.metrics.items()}
-KEY_METRICS = tuple(name for task in TASKS for name in task.key_metrics)
+
+class _Metrics(dict[str, Metric]):
+    def __missing__(self, name: str) -> Metric:
+        """One output's own metric."""
+        metric, _, output = name.partition(OUTPUT_MARK)
+        if metric not in self:
+            raise KeyError(name)
+        return replace(self[metric], label=f"{self[metric].label} of {output}")
+
+
+METRICS = _Metrics((name, metric) for task in TASKS for name, metric in task.metrics.items())
+KEY_METRICS = tuple(dict.fromkeys(name for task in TASKS for name in task.key_metrics))
 
 
 def score(truth: ArrayLike, prediction: ArrayLike, target: Target) -> dict[str, float | None]:
     """All metrics of one split. Both arguments are [rows]: scores, or classes by name or by index.
+    Several scores or flags are [rows, outputs].
 
     A metric is None where it is undefined: Corr of a constant, Acc-7 and Acc-5 off the scale from
     -3 to 3, and the two-class metrics on a scale that has no negative side. CH-SIMS has an Acc-5 of its
@@ -32,7 +45,7 @@ def tally(
 ) -> Floats:
     """[count, sums]: the sums over the rows of each group. `groups` is [rows], from 0 to `count` - 1."""
     true, predicted = np.asarray(truth), np.asarray(prediction)
-    if true.ndim != 1 or true.shape != predicted.shape:
+    if not true.ndim or true.shape[1:] != target.shape or true.shape != predicted.shape:
         raise AffectflowError(f"Cannot score {predicted.shape} predictions against {true.shape} labels.")
     if groups is None:
         groups = np.zeros(len(true), np.int64)

@@ -10,7 +10,7 @@ import numpy as np
 
 from affectflow.device import pick_device
 from affectflow.errors import AffectflowError
-from affectflow.records import Label, Modality
+from affectflow.records import Modality
 from affectflow.store.recipe import FEATURE_TABLE, Recipe, StreamRecipe
 from affectflow.store.store import Store
 from affectflow.training.batch import Rows
@@ -18,6 +18,8 @@ from affectflow.training.data.feed import Feed
 from affectflow.training.data.streams import Streams
 from affectflow.training.evaluation.passes import run_subsets
 from affectflow.training.fitting import checkpoint
+from affectflow.training.method import Method
+from affectflow.training.tasks.base import Answer
 from affectflow.training.tasks.registry import task_of
 
 # These say where an extractor finds its program, weights or input, which differs from machine to machine.
@@ -28,10 +30,9 @@ TABLE_OPTIONS = {"path", "encoding", "columns", "ignore_columns"}
 @dataclass(frozen=True)
 class Prediction:
     id: str
-    prediction: Label
-    """A score, or the name of a class."""
+    prediction: Answer
     probabilities: dict[str, float] | None
-    """Per class, where there are classes."""
+    """Of each class or flag."""
     modalities: tuple[Modality, ...]
     """Those that the model was given. With none, the prediction is the training rows' prior."""
 
@@ -58,8 +59,10 @@ def predict(model_dir: Path, store: Store, *, allow: Collection[str] = ()) -> li
     for folder, card in cards.items():
         model = checkpoint.load(folder, card, device, allow)
         source = open_source(card.settings.streams, card.spec.text_model, tuple(card.spec.widths.items()))
+        if model.reads_context(model.options):
+            source.dialogues.check(card.kind)
         outputs = np.zeros((len(store), card.spec.outputs), np.float32)
-        for rows in _scored_together(store, card):
+        for rows in _scored_together(store, card, model):
             feed = Feed(source, rows, card.spec.normalisers, by_speaker=card.spec.by_speaker)
             outputs[rows] = run_subsets(model, feed, np.ones((1, len(source.modalities)), bool))[0]
             used[rows[:, None], np.isin(modalities, source.modalities)] |= feed.available
@@ -74,9 +77,10 @@ def predict(model_dir: Path, store: Store, *, allow: Collection[str] = ()) -> li
     ]
 
 
-def _scored_together(store: Store, card: checkpoint.Card) -> list[Rows]:
-    """A speaker's statistics are those of their rows in one part, as in testing, if the store has parts."""
-    if not (card.spec.by_speaker and store.layout.folds.exists() and card.fold < len(store.folds)):
+def _scored_together(store: Store, card: checkpoint.Card, model: Method) -> list[Rows]:
+    """A speaker's statistics and a row's context end with its part, as in testing, if the store has parts."""
+    together = card.spec.by_speaker or not model.independent_rows
+    if not (together and store.layout.folds.exists() and card.fold < len(store.folds)):
         return [np.arange(len(store))]
     parts = np.array([store.folds[card.fold].get(id_, "") for id_ in store.ids])
     return [np.flatnonzero(parts == part) for part in np.unique(parts)]

@@ -53,6 +53,8 @@ class Spec(_Record):
     """Given where it is fine-tuned."""
     vocabulary: tuple[int, ...] = ()
     """The word pieces of the training rows."""
+    most_speakers: int = 1
+    """Of one training dialogue, for a method that reads dialogues."""
     prepared: dict[str, Any] = {}
     """What `Method.prepare` returned."""
 
@@ -62,5 +64,8 @@ class Spec(_Record):
 
     @property
     def outputs(self) -> int:
-        """One per class, or one for a score."""
+        """One for each class, score or flag."""
         return len(self.labels.prior)
+
+    def with_labels(self, labels: LabelCoding) -> Spec:
+        return self.model_copy(update={"labels": labels})

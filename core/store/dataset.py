@@ -15,8 +15,8 @@ if TYPE_CHECKING:
 
 
 class StoreDataset(Dataset[dict[str, Any]]):
-    """Items hold `id`, `words`, `label` (a score or a class's index), and per modality its values
-    [T, D] and `<modality>_valid` [T]. Values are as stored, not normalised.
+    """Items hold `id`, `words`, `label` (a score, a class's index, or several scores or flags), and per
+    modality its values [T, D] and `<modality>_valid` [T]. Values are as stored, not normalised.
 
     By words, a row that has no text gets its audio and vision from the grid.
     """

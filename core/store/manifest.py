@@ -28,9 +28,10 @@ def annotation_fields(target: Target) -> list[tuple[str, pa.DataType]]:
     """The columns that pass unchanged from the manifest to the aligned store."""
     return [
         ("id", pa.string()),
-        ("label", pa.type_for_alias(target.column_type)),
+        ("label", target.column_type),
         ("speaker", pa.string()),
         ("recording", pa.string()),
+        ("position", pa.int32()),
         ("original_text", pa.string()),
         ("text_source", pa.string()),
     ]
@@ -52,8 +53,9 @@ def write_manifest(path: Path, corpus: CorpusRecipe, rows: Sequence[Utterance]) 
 
 def read_manifest(path: Path) -> tuple[CorpusRecipe, list[Utterance]]:
     file = ParquetFile(path)
-    rows = []
+    corpus, rows = CorpusRecipe.model_validate(file.about), []
     for row in file.rows():
+        row["label"] = corpus.target.from_cell(row["label"])
         for key in MEDIA_FIELDS:
             row[key] = row[key] and Media(**{**row[key], "crop": tuple(row[key]["crop"])})
         if row["word_times"] is not None:
@@ -61,4 +63,4 @@ def read_manifest(path: Path) -> tuple[CorpusRecipe, list[Utterance]]:
         row["extras"] = dict(row["extras"])
         row["problems"] = tuple(Problem(**problem) for problem in row["problems"])
         rows.append(Utterance(**row))
-    return CorpusRecipe.model_validate(file.about), rows
+    return corpus, rows

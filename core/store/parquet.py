@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from affectflow.errors import AffectflowError
 from affectflow.files import atomic_path
 
-FORMAT_VERSION = 2  # A reader of format 1 does not know the columns of `StreamRecipe.spread`.
+FORMAT_VERSION = 2  # A reader of format 1 knows neither `StreamRecipe.spread` nor `Target.outputs`.
 METADATA_KEY = b"affectflow"
 FEATURE_ROWS_PER_GROUP = 64
 PLAIN_ROWS_PER_GROUP = 65_536

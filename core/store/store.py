@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from affectflow.errors import AffectflowError
 from affectflow.files import atomic_path, writing
 from affectflow.options import suggestion
-from affectflow.records import SPLITS, Modality, Split
+from affectflow.records import SPLITS, Label, Modality, Split
 from affectflow.store.aligned import Steps
 from affectflow.store.layout import Layout
 from affectflow.store.parquet import ParquetFile
@@ -61,6 +61,10 @@ class Store:
     @cached_property
     def ids(self) -> list[str]:
         return self.column("id")
+
+    @cached_property
+    def labels(self) -> list[Label]:
+        return list(map(self.info.corpus.target.from_cell, self.column("label")))
 
     @cached_property
     def folds(self) -> list[Fold]:

@@ -18,6 +18,7 @@ from affectflow.errors import AffectflowError
 from affectflow.pipeline.corpora import splits
 from affectflow.pipeline.corpora.given_folds import speaker_folds
 from affectflow.pipeline.corpora.parsing.tree import Tree
+from affectflow.pipeline.corpora.turns import with_positions
 from affectflow.records import Problem, Split, Target, Utterance
 from affectflow.store.recipe import CorpusRecipe
 from affectflow.words import split_words, times_by_word
@@ -133,7 +134,7 @@ class Reader(ABC):
     def load(self, settle: Settle | None = None) -> Corpus:
         """`settle` is a workspace's say on the folds. Without it, a drawn split is drawn afresh."""
         listing = self.read()
-        rows = [_flag_bad_bytes(row) for row in listing.utterances]
+        rows = with_positions([_flag_bad_bytes(row) for row in listing.utterances])
         if not rows:
             raise self.wrong_root("labelled row")
         _check_rows(rows, listing.target, self.root)

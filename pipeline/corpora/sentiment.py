@@ -6,7 +6,7 @@ from typing import Literal
 
 from affectflow.errors import AffectflowError
 from affectflow.pipeline.corpora.reader import Listing
-from affectflow.records import POLARITIES, SCALE, Target, polarity
+from affectflow.records import POLARITIES, SCALE, Target, Utterance, polarity
 
 SentimentTarget = Literal["score", "binary", "three_class"]
 
@@ -16,6 +16,10 @@ BY_SIGN: dict[str, Sequence[str]] = {
     "binary": ("negative", "non_negative", "non_negative"),
     "three_class": POLARITIES,
 }
+
+
+def scores_of(rows: Sequence[Utterance]) -> list[float]:
+    return SENTIMENT.as_numbers([row.label for row in rows]).tolist()
 
 
 def with_target(listing: Listing, target: str, advice: str = " Set `target: score`.") -> Listing:
@@ -28,7 +32,7 @@ def with_target(listing: Listing, target: str, advice: str = " Set `target: scor
     names = BY_SIGN[target]
     middle = listing.target.neutral(SCALE) or 0.0
     neutral = f"{middle:g}" if middle else "zero"
-    labels = [names[polarity(float(row.label) - middle)] for row in listing.utterances]
+    labels = [names[polarity(score - middle)] for score in scores_of(listing.utterances)]
     if len(labels) > 1 and (lost := [name for name in (names[0], names[-1]) if name not in labels]):
         raise AffectflowError(
             f"`target: {target}` goes by which side of {neutral} a score is on, which makes no row "
@@ -41,8 +45,8 @@ def with_target(listing: Listing, target: str, advice: str = " Set `target: scor
 def as_classes(listing: Listing, classes: tuple[str, ...], labels: Sequence[str], note: str) -> Listing:
     """With `labels` in place of the rows' scores, which stay as a column. `note` says how they were made."""
     rows = [
-        replace(row, label=label, extras={**row.extras, "score": float(row.label)})
-        for row, label in zip(listing.utterances, labels, strict=True)
+        replace(row, label=label, extras={**row.extras, "score": score})
+        for row, label, score in zip(listing.utterances, labels, scores_of(listing.utterances), strict=True)
     ]
     notes = {**listing.notes, "labels": note}
     return replace(listing, target=Target("sentiment", classes), utterances=rows, notes=notes)

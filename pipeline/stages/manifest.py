@@ -19,7 +19,10 @@ from affectflow.records import Media
 from affectflow.store.layout import Layout
 from affectflow.store.manifest import write_manifest
 from affectflow.store.tables import write_folds
+from affectflow.training.data.dialogues import Dialogues
+from affectflow.training.fitting.entry import lineage, sample_options
 from affectflow.training.tasks.learnable import check_labels
+from affectflow.training.tasks.registry import task_of
 
 NO_TRAINING = "AFFECTFLOW_NO_TRAINING"  # set by a command that is asked only for the store
 
@@ -39,6 +42,18 @@ def refuse_unlearnable(params: Params, corpus: Corpus) -> None:
     """Before any extraction, unless the run trains nothing."""
     if params.methods and not os.environ.get(NO_TRAINING):
         check_labels({row.id: row.label for row in corpus.utterances}, corpus.folds, corpus.info.target)
+        _refuse_methods(params, corpus)
+
+
+def _refuse_methods(params: Params, corpus: Corpus) -> None:
+    target, rows = corpus.info.target, corpus.utterances
+    dialogues = Dialogues(*([getattr(row, name) for row in rows] for name in Dialogues.COLUMNS))
+    if dialogues.fault or not task_of(target).class_names:  # Otherwise all can, and torch is slow to import.
+        from affectflow.training.fitting.pairing import check_corpus
+
+        for name, entry in params.methods.items():
+            for options in sample_options(lineage(params.methods, name)):
+                check_corpus(entry.kind, options, target, dialogues)
 
 
 def build_manifest(

@@ -26,7 +26,7 @@ from affectflow.training.evaluation.results import Predictions
 from affectflow.training.evaluation.summary import CAUTION, write_metrics
 from affectflow.training.fitting.entry import MethodEntry, lineage, sample_options
 from affectflow.training.fitting.options import TrainOptions
-from affectflow.training.fitting.pairing import check_trainable
+from affectflow.training.fitting.pairing import check_corpus, check_trainable
 
 MEMORY_GB, FINE_TUNING_MEMORY_GB = 1.5, 4.0  # of a worker
 
@@ -65,7 +65,10 @@ def train(
     stamps = {path: stamp_of(path)[:2] for path in folder.rglob("*.parquet")}
     with unpacking(state) as unpacked:
         data = StoreData(Store(folder, unpacked), options.streams)
-        check_trainable(data, list(entries.values())[-1].kind, sample_options(entries)[0], options)
+        kind, (first, *others) = list(entries.values())[-1].kind, sample_options(entries)
+        check_trainable(data, kind, first, options)
+        for each in others:
+            check_corpus(kind, each, data.store.info.corpus.target, data.dialogues)
         for caution in (cautions := data_cautions(data.coverage)):
             say(f"{CAUTION} {caution}")
         plan = Plan(

@@ -5,7 +5,7 @@ from importlib.metadata import distribution
 
 # Raise one when its stage would write something else from the same inputs and cached rows.
 # `manifest` stands for the built-in readers too.
-STAGE_VERSIONS = {"manifest": 1, "timing": 1, "extract": 2, "align": 2, "train": 1, "report": 1}
+STAGE_VERSIONS = {"manifest": 2, "timing": 1, "extract": 2, "align": 3, "train": 1, "report": 1}
 
 
 def stage_version(stage: str) -> list[int | str | None]:

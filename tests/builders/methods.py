@@ -24,6 +24,9 @@ SMALL = {
     "mfn": {"text_width": 4},
     "mult": {"width": 8, "layers": 1},
     "misa": {"width": 8},
+    "gcnet": {"width": 8},
+    "momke": {"width": 8, "layers": 1},
+    "sdt": {"width": 8},
 }
 LETTERS = {"text": "t", "audio": "a", "vision": "v"}
 

@@ -20,6 +20,8 @@ from affectflow.store.tables import read_table, write_folds, write_problems
 
 SCORE = Target("sentiment", bounds=(-3.0, 3.0))
 CLASSES = Target("sentiment", classes=("negative", "neutral", "positive"))
+DIMENSIONS = Target("dimensions", outputs=("valence", "arousal"), scales=((1.0, 5.0), (0.0, 100.0)))
+FLAGS = Target("emotions", outputs=("happy", "sad", "moved"), flags=True)
 WIDTHS = {"text": 12, "audio": 6, "vision": 8}
 MOODS = ("awful", "bad", "fine", "good", "great")
 FILLERS = ("it", "was", "the", "film", "films")
@@ -35,13 +37,15 @@ class Row:
     """One row. `steps` maps a modality and a rate (words, grid or frames) to its stream."""
 
     id: str
-    label: float | str
+    label: float | str | tuple
     split: str
     words: tuple[str, ...]
     steps: dict = field(repr=False)
     extras: dict = field(default_factory=dict)
     speaker: str | None = ""
     """Unless given, every four rows have another."""
+    recording: str | None = None
+    position: int | None = None
 
     def without(self, *modalities):
         """The row as a store holds it when it lacks these modalities."""
@@ -73,10 +77,16 @@ def make_rows(sizes=(24, 8, 8), target=SCORE, seed=0, longest=6, noise=0.8):
                 valid = np.ones(length, bool)
                 valid[1:-1] = (generator.random(length) > 0.2)[1:-1] | (modality != "vision")
                 steps[modality, rate] = Steps((values * valid[:, None]).astype(np.float32), valid)
-        label = target.classes[int((score + 3) / 6 * len(target.classes))] if target.classes else score
         words = (*generator.choice(FILLERS, count - 1).tolist(), mood)
-        rows.append(Row(f"clip_{number}", label, split, words, steps))
+        rows.append(Row(f"clip_{number}", _label(score, target), split, words, steps))
     return rows
+
+
+def _label(score, target):
+    if target.outputs:
+        flags = float(score > 1), float(score < -1), float(score > -2)
+        return flags if target.flags else (3 + score / 1.5, 50 - 15 * score)
+    return target.classes[int((score + 3) / 6 * len(target.classes))] if target.classes else score
 
 
 def with_gaps(rows):
@@ -149,6 +159,8 @@ def _aligned(row, number, modalities):
             row.label,
             " ".join(row.words),
             speaker=f"speaker_{number // 4}" if row.speaker == "" else row.speaker,
+            recording=row.recording,
+            position=row.position,
             extras=row.extras,
         ),
         row.split,

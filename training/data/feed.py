@@ -1,7 +1,8 @@
 """Some rows of a store as normalised batches. Only a batch is ever padded."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from copy import copy
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -64,6 +65,26 @@ class Feed:
             parts += np.split(places[part], np.flatnonzero(np.diff(words.cumsum() // WORDS_PER_PASS)) + 1)
         return parts
 
+    @cached_property
+    def dialogues(self) -> list[Rows]:
+        """The places of each. Rows of other parts are no part of them."""
+        return self.source.dialogues.split(self.rows)
+
+    def dialogue_passes(self, dialogues: Sequence[Rows], keep: Flags, budget: int) -> list[Rows]:
+        """As `passes`, with each dialogue whole. `keep` is [M] or [rows, M]."""
+        keep = np.broadcast_to(keep, self._allowed.shape)
+        parts: list[list[Rows]] = []
+        rows = longest = 0
+        for places in dialogues:
+            lengths = self.source.lengths(self.rows[places], self._allowed[places] & keep[places])
+            steps = int(lengths.sum(1).max())
+            rows, longest = rows + len(places), max(longest, steps)
+            if not parts or rows * longest > budget:
+                parts.append([])
+                rows, longest = len(places), steps
+            parts[-1].append(places)
+        return list(map(np.concatenate, parts))
+
     def erased_share(self, erasure: Erasure) -> float:
         """Of all valid steps."""
         erased = total = 0
@@ -104,4 +125,4 @@ class Feed:
             modality: Stream(flat.unflatten(0, mask.shape), torch.as_tensor(mask, device=source.device))
             for modality, flat, mask in zip(source.modalities, values, masks, strict=True)
         }
-        return Batch(streams, tokens)
+        return Batch(streams, tokens, source.dialogues.turns(rows))

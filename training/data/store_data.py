@@ -12,6 +12,7 @@ from affectflow.records import Modality
 from affectflow.store.store import Resolution, Store
 from affectflow.training.batch import Rows
 from affectflow.training.data.coverage import Coverage
+from affectflow.training.data.dialogues import Dialogues
 from affectflow.training.data.streams import Streams
 from affectflow.training.data.tokens import written_words
 from affectflow.training.spec import TextSource
@@ -21,7 +22,8 @@ class StoreData:
     def __init__(self, store: Store, resolution: Resolution) -> None:
         self.store, self._resolution = store, resolution
         self.coverage = Coverage(store, resolution)
-        self._labels, self.speakers = store.column("label"), store.column("speaker")
+        self._labels, self.speakers = store.labels, store.column("speaker")
+        self.dialogues = Dialogues.of(store)
         self.streams, self._row_digests = cache(self._read), cache(self._digests)
 
     def ids(self, rows: Rows) -> list[str]:

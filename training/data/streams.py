@@ -11,6 +11,7 @@ from affectflow.records import Modality
 from affectflow.store.store import Ragged, Resolution, Store
 from affectflow.training.batch import Flags, Rows
 from affectflow.training.data.coverage import has_valid_step
+from affectflow.training.data.dialogues import Dialogues
 from affectflow.training.data.tokens import TokenTable, written_words
 from affectflow.training.spec import TextSource
 
@@ -56,6 +57,7 @@ class Streams:
         """`widths` names the streams to read, each with its number of leading columns, or None for all."""
         widths = widths or dict.fromkeys(store.info.streams)
         self.modalities, self.device, self.speakers = tuple(widths), device, store.column("speaker")
+        self.dialogues = Dialogues.of(store)
 
         def read(modality: Modality, served: Resolution) -> Ragged:
             whole = store.stream(modality, served)

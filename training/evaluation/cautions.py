@@ -32,7 +32,9 @@ def prediction_cautions(predictions: Predictions, store: Store) -> list[str]:
     complete, constant, found = predictions.is_complete, 0, []
     for rows in predictions.rows_of_fits():
         rows = rows[complete[rows]]
-        truths, answers = (np.unique(each[rows]) for each in (predictions.truth, predictions.prediction))
+        truths, answers = (
+            np.unique(each[rows], axis=0) for each in (predictions.truth, predictions.prediction)
+        )
         constant += len(truths) > 1 and len(answers) == 1
     if constant:
         found.append(

@@ -46,6 +46,11 @@ def run_subsets(
                 for number in numbers:
                     if (shows := whole.present.cpu().numpy()[:, keeps[number]].any(1)).any():
                         results = (forward or model)(whole.only(keeps[number]))
+                        if results.shape[1:] != outputs.shape[2:]:
+                            raise AffectflowError(
+                                f"The method gives outputs of shape {list(results.shape)}, and these labels "
+                                f"need {outputs.shape[2]} a row. Give its head `spec.outputs` outputs."
+                            )
                         outputs[number, places[shows]] = results.cpu().numpy()[shows]
     if not np.isfinite(outputs).all():
         raise Diverged("The model's output is not finite. Lower its learning rate, or check the features.")
@@ -53,6 +58,8 @@ def run_subsets(
 
 
 def _groups(model: Method, feed: Feed, keep: Flags) -> list[Rows]:
+    if model.by_dialogue:
+        return feed.dialogue_passes(feed.dialogues, keep, model.steps_per_pass)
     places = np.arange(len(feed))
     return feed.passes(places, keep, model.steps_per_pass) if model.independent_rows else [places]
 

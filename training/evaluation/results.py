@@ -14,6 +14,7 @@ from affectflow.records import Target
 from affectflow.training.evaluation.conditions import Condition
 from affectflow.training.metrics import from_tallies, tally
 from affectflow.training.tasks.base import Floats, Indices
+from affectflow.training.tasks.registry import task_of
 
 if TYPE_CHECKING:
     from affectflow.store.parquet import ParquetFile
@@ -37,13 +38,11 @@ class Predictions:
 
     def __init__(self, results_dir: Path, target: Target, name: str = PREDICTIONS_FILE) -> None:
         file = _open(results_dir / name)
-        frame = file.table(SCORED_COLUMNS).to_pandas()
+        frame, self.truth, self.prediction = task_of(target).read_table(file, SCORED_COLUMNS)
         if frame.empty:
             raise AffectflowError(f"{results_dir / name} has no rows. Rebuild it with `affectflow run`.")
         self.target = target
         self.about: dict[str, Any] = file.about or {}
-        distinct = (frame[key].factorize(use_na_sentinel=False) for key in ("truth", "prediction"))
-        self.truth, self.prediction = (target.as_numbers(labels)[codes] for codes, labels in distinct)
         self.id_index, ids = frame["id"].factorize(sort=True)
         self.ids: list[str] = ids.tolist()
         self._seed_index, seeds = frame["seed"].factorize(sort=True)
@@ -121,8 +120,9 @@ class Predictions:
 
 def validation_digest(results_dir: Path) -> str:
     """The same for results that were validated on the same rows and labels, with the same seeds."""
-    columns = ["seed", "fold", "id", "truth"]
-    rows = _open(results_dir / VALIDATION_FILE).table(columns).to_pandas().drop_duplicates()
+    file = _open(results_dir / VALIDATION_FILE)
+    columns = [name for name in ("seed", "fold", "id", "output", "truth") if name in file.schema.names]
+    rows = file.table(columns).to_pandas().drop_duplicates()
     return value_digest(rows.sort_values(columns).to_numpy().tolist())
 
 

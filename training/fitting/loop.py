@@ -7,6 +7,7 @@ from functools import cache, partial
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from torch import Tensor
 from torch.optim import Optimizer
 
@@ -100,14 +101,19 @@ class Loop:
         self, criterion: str, on: ValidateOn, forward: Callable[..., Tensor] | None = None
     ) -> Judgement:
         """Of the model as it is, on the validation rows."""
+        return self._model.spec.labels.judge(*self.validated(on, forward), criterion)
+
+    def validated(
+        self, on: ValidateOn, forward: Callable[..., Tensor] | None = None
+    ) -> tuple[NDArray[Any], NDArray[Any]]:
+        """The outputs and encoded labels of the validation rows, condition after condition."""
         keeps = subsets(len(self._model.spec.modalities))
         keeps = keeps[(keeps <= self._valid.feed.available.any(0)).all(1)]
         keeps = {"complete": keeps[-1:], "incomplete": keeps[:-1] if len(keeps) > 1 else keeps, "all": keeps}[
             on
         ]
         outputs = np.concatenate(run_subsets(self._model, self._valid.feed, keeps, forward=forward))
-        labels = np.concatenate([self._valid.labels.cpu().numpy()] * len(keeps))
-        return self._model.spec.labels.judge(outputs, labels, criterion)
+        return outputs, np.concatenate([self._valid.labels.cpu().numpy()] * len(keeps))
 
     def _run_phase(self, phase: Phase, fixed: int | None) -> _Standing:
         model, optimisers, now = self._model, list(map(make_optimiser, phase.updates)), _Standing()

@@ -7,6 +7,7 @@ from pydantic import Field, field_validator
 
 from affectflow.options import Options
 from affectflow.training.evaluation.conditions import Condition
+from affectflow.training.tasks.options import TaskOptions
 
 RatedProtocol = Literal["P2-single", "P2-multiple", "P3", "P4"]
 Share = Annotated[float, Field(ge=0, le=1)]
@@ -34,6 +35,7 @@ class TrainOptions(Options):
     """`speaker` scales audio and vision by each speaker's own rows, a test speaker's too."""
     precision: Literal["auto", "float32"] = "auto"
     """`auto` trains the large layers in bfloat16 where the hardware has it. Every metric is in float32."""
+    task: TaskOptions = TaskOptions()
 
     @field_validator("seeds", "rates")
     @classmethod

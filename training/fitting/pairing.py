@@ -5,11 +5,13 @@ from typing import Any
 
 from affectflow.errors import AffectflowError, first_few
 from affectflow.options import parse_options
-from affectflow.records import SPLITS, Modality
+from affectflow.records import SPLITS, Modality, Target
+from affectflow.training.data.dialogues import Dialogues
 from affectflow.training.data.store_data import StoreData
 from affectflow.training.fitting.options import TrainOptions
 from affectflow.training.methods.registry import METHODS
 from affectflow.training.tasks.learnable import check_labels
+from affectflow.training.tasks.registry import task_of
 
 
 def check_pairing(
@@ -39,6 +41,18 @@ def check_pairing(
             raise AffectflowError(f"The method '{kind}' reads {path}, which does not exist.")
 
 
+def check_corpus(kind: str, options: Mapping[str, Any], target: Target, dialogues: Dialogues) -> None:
+    """Refuse a method that has no meaning for a corpus's labels, or cannot read its dialogues."""
+    method, task = METHODS.load(kind), task_of(target)
+    if method.needs_one_class and not task.class_names:
+        raise AffectflowError(
+            f"The method '{kind}' goes by each row's one class, or by the sign of its one score, and this "
+            f"corpus has {task.noun} a row. Remove the method, or choose another `target`."
+        )
+    if method.reads_context(parse_options(method.Options, dict(options), kind)):
+        dialogues.check(kind)
+
+
 def require_speakers(speakers: Mapping[str, str | None]) -> None:
     """`speakers` is by id."""
     if unknown := [id_ for id_, speaker in speakers.items() if speaker is None]:
@@ -56,7 +70,8 @@ def check_trainable(data: StoreData, kind: str, options: Mapping[str, Any], trai
             raise AffectflowError(
                 f"Fold {number} has no {' or '.join(lacking)} rows, and training needs all three parts."
             )
-    check_labels(dict(zip(store.ids, store.column("label"), strict=True)), store.folds, target)
+    check_labels(dict(zip(store.ids, store.labels, strict=True)), store.folds, target)
+    check_corpus(kind, options, target, data.dialogues)
     if train.by_speaker:
         require_speakers(dict(zip(store.ids, data.speakers, strict=True)))
     absent = " or ".join(modality for modality in coverage.modalities if modality not in coverage.tested)

@@ -12,6 +12,7 @@ from pydantic_core import to_jsonable_python
 
 from affectflow.device import deterministic_kernels, full_float32
 from affectflow.errors import AffectflowError
+from affectflow.files import value_digest
 from affectflow.identity import chosen_fields, declared_versions
 from affectflow.options import parse_options
 from affectflow.records import Modality, Split
@@ -33,7 +34,7 @@ from affectflow.training.method import Method
 from affectflow.training.methods.registry import METHODS
 from affectflow.training.nn.statistics import standardise_statistics
 from affectflow.training.spec import Spec, TextSource
-from affectflow.training.tasks.registry import task_of
+from affectflow.training.tasks.registry import task_of, training_with
 
 ROUNDING = 1e-5  # of outputs, which are about 1 in size
 
@@ -54,6 +55,10 @@ class Trained(BaseModel):
     whole: bool
     """Whether building the class and loading the weights gives this model again."""
 
+    def calibrated_as(self, other: Trained) -> Trained:
+        labels = self.spec.labels.calibrated_as(other.spec.labels)
+        return self.model_copy(update={"spec": self.spec.with_labels(labels)})
+
 
 Made = tuple[Method, Trained]
 
@@ -62,6 +67,7 @@ class Trainer:
     def __init__(self, data: StoreData, kind: str, options: Mapping[str, Any], train: TrainOptions) -> None:
         self.data, self.train, self.method = data, train, METHODS.load(kind)
         self._recipe = recipe = data.store.info
+        self.task = task_of(recipe.corpus.target)
         self.options = parse_options(self.method.Options, dict(options), kind).for_corpus(
             recipe.corpus.known_as or recipe.corpus.reader
         )
@@ -74,14 +80,18 @@ class Trainer:
     def prepared(self) -> dict[str, Any]:
         return to_jsonable_python(self.method.prepare(self.options, self._recipe))
 
+    def digest(self, rows: Rows) -> str:
+        """A hash of all the input that this method can be given of these rows."""
+        found = self.data.digest(rows, self.text_model, self.train.by_speaker)
+        return (
+            value_digest([found, self.data.dialogues.described(rows)]) if self.method.by_dialogue else found
+        )
+
     def identity(self, fold: int) -> dict[str, Any]:
         """All that decides a fit of this fold but its seed, its precision and code that is not ours."""
         parts = [self.data.store.rows(split, fold) for split in ("train", "valid")]
         return {
-            "rows": [
-                (self.data.digest(rows, self.text_model, self.train.by_speaker), self.data.labels(rows))
-                for rows in parts
-            ],
+            "rows": [(self.digest(rows), self.data.labels(rows)) for rows in parts],
             "target": {n: v for n, v in chosen_fields(self._recipe.corpus.target).items() if n != "name"},
             "fold": fold,
             "options": self.options.departures(),
@@ -89,6 +99,7 @@ class Trainer:
             "text_model": self.text_model and self.text_model.model_dump(),
             "prepared": {name: value for name, value in self.prepared.items() if name != "notes"},
             "versions": declared_versions(self.method),
+            **self.task.chosen(self.train.task),
         }
 
     def set_up(self, seed: int, fold: int, refit: bool = False) -> tuple[Method, Part, Part]:
@@ -98,12 +109,15 @@ class Trainer:
         train_rows, train_keep = map(np.concatenate, zip(*parts[: 1 + refit], strict=True))
         spec = Spec(
             widths=streams.widths,
-            labels=task_of(self._recipe.corpus.target).coding(data.labels(train_rows)),
+            labels=self.task.coding(data.labels(train_rows)).with_options(
+                **self.task.chosen(self.train.task)
+            ),
             training_ids=tuple(data.ids(train_rows)),
             normalisers=with_gains(fit_normalisers(streams, train_rows, train_keep), self.options),
             by_speaker=self.train.by_speaker,
             text_model=self.text_model,
             vocabulary=streams.tokens.vocabulary(train_rows) if streams.tokens else (),
+            most_speakers=data.dialogues.most_speakers(train_rows) if self.method.by_dialogue else 1,
             prepared=self.prepared,
         )
         if unseen := [modality for modality in spec.modalities if modality not in spec.normalisers]:
@@ -140,7 +154,7 @@ class Trainer:
         model, train, valid = self.set_up(seed, fold, refit=bool(epochs))
         loop, outcome = Loop(model, train, valid, (seed, fold), snapshots, report, referee, epochs), None
         try:
-            with reduced_precision(bfloat16):
+            with reduced_precision(bfloat16), training_with(model.spec.labels):
                 summary = loop.run()
             if referee:
                 found = loop.judge(referee.criterion, referee.on)
@@ -150,6 +164,8 @@ class Trainer:
             if not referee:
                 raise
             return None, Outcome("stopped" if isinstance(error, Hopeless) else "diverged", tuple(loop.curve))
+        if (coding := model.spec.labels).calibrates and not epochs:
+            model.spec = model.spec.with_labels(coding.calibrated(*loop.validated("complete")))
         generated = {
             m: (rows.tolist(), made.tolist()) for m, (rows, made) in model.generated_labels().items()
         }

@@ -84,6 +84,7 @@ class EMMR(CommonSpace):
         confidence: Literal["probability", "logit"] = "probability"
 
     tagged = False
+    needs_one_class = True
     steps_per_pass = 4096
 
     def __init__(self, options: Options, spec: Spec) -> None:

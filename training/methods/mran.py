@@ -45,6 +45,7 @@ class MRAN(EmbeddingRepair):
         fixed_votes: bool = False
         """Keep each modality's weight in the logits at 1."""
 
+    needs_one_class = True
     anchors: Tensor
 
     def __init__(self, options: Options, spec: Spec) -> None:

@@ -14,20 +14,12 @@ from torch import Tensor, nn
 from affectflow.records import Modality
 from affectflow.training.batch import Batch, Stream
 from affectflow.training.method import Dropout, Method, MethodOptions
-from affectflow.training.nn.attention import Transformer
+from affectflow.training.nn.attention import Transformer, positions
 from affectflow.training.nn.dropout import TextDropout
 from affectflow.training.nn.encoders import Named, mlp
 from affectflow.training.spec import Spec
 
 HEADS = 4
-LONGEST_PERIOD = 10_000  # steps per radian, of the slowest position signal
-
-
-def positions(steps: int, width: int, device: torch.device) -> Tensor:
-    """Sinusoids [steps, width] (Vaswani et al., NIPS 2017)."""
-    speeds = LONGEST_PERIOD ** -(torch.arange(0, width, 2, device=device) / width)
-    angles = torch.arange(steps, device=device)[:, None] * speeds
-    return torch.cat([angles.sin(), angles.cos()], 1)
 
 
 class MulT(Method):

@@ -26,5 +26,8 @@ METHODS: Registry[Method] = Registry(
         "mfn": "affectflow.training.methods.mfn:MFN",
         "mult": "affectflow.training.methods.mult:MulT",
         "misa": "affectflow.training.methods.misa:MISA",
+        "gcnet": "affectflow.training.methods.gcnet:GCNet",
+        "momke": "affectflow.training.methods.momke:MoMKE",
+        "sdt": "affectflow.training.methods.sdt:SDT",
     },
 )

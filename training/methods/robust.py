@@ -19,11 +19,10 @@ from affectflow.training.nn.encoders import Named, mlp
 from affectflow.training.nn.losses import task_loss
 from affectflow.training.nn.statistics import Statistics
 from affectflow.training.nn.summaries import FineTuningOptions
-from affectflow.training.nn.text_model import TextModel
+from affectflow.training.nn.text_model import TEXT_MODEL_DROPOUT, TextModel
 from affectflow.training.spec import Spec
 
 KERNEL = 3  # words
-TEXT_MODEL_DROPOUT = 0.1
 
 
 def without_erased(stream: Stream) -> Stream:

@@ -14,7 +14,15 @@ from affectflow.training.fitting.precision import large_layers
 from affectflow.training.nn.dropout import bulk_dropout
 
 RECOMPUTED_ABOVE = 1 << 24  # attention weights; more are computed again for the gradient and not kept
+LONGEST_PERIOD = 10_000  # steps per radian, of the slowest position signal
 FLOAT32_UP_TO = 128  # keys; with so few, a CPU attends up to six times faster than in bfloat16
+
+
+def positions(steps: int, width: int, device: torch.device) -> Tensor:
+    """Sinusoids [steps, width] (Vaswani et al., NIPS 2017)."""
+    speeds = LONGEST_PERIOD ** -(torch.arange(0, width, 2, device=device) / width)
+    angles = torch.arange(steps, device=device)[:, None] * speeds
+    return torch.cat([angles.sin(), angles.cos()], 1)
 
 
 class Attention:

@@ -1,5 +1,7 @@
 """Dropout of many values at once."""
 
+from dataclasses import replace
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -26,6 +28,6 @@ class TextDropout(nn.Dropout):
         if not (self.training and self.p and "text" in batch.streams):
             return batch
         text = batch["text"]
-        return Batch(
-            {**batch.streams, "text": text.unpack(bulk_dropout(text.packed(), self.p))}, batch.tokens
+        return replace(
+            batch, streams={**batch.streams, "text": text.unpack(bulk_dropout(text.packed(), self.p))}
         )

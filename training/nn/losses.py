@@ -16,9 +16,9 @@ CMD_MOMENTS = 5
 EXCLUDED_LOGIT = -1e4  # has no share in a softmax, yet stays finite in a difference
 
 
-def task_loss(outputs: Tensor, labels: Tensor) -> Tensor:
-    """L1 for scores and cross-entropy for classes. Outputs are [B, K]."""
-    return coding_of(labels).loss(outputs, labels)
+def task_loss(outputs: Tensor, labels: Tensor, squared: bool = False) -> Tensor:
+    """The labels' own loss for outputs [B, K], as `train.task` sets it. `squared` replaces L1 by MSE."""
+    return coding_of(outputs, labels).loss(outputs, labels, squared)
 
 
 def divergence(kind: Divergence, first: Tensor, second: Tensor, counted: Tensor | None = None) -> Tensor:

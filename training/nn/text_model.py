@@ -1,6 +1,7 @@
 """A pretrained text model that is fine-tuned, giving one vector per row."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import lru_cache
 from typing import Any, Literal
 
 import numpy as np
@@ -11,13 +12,15 @@ from torch.nn.functional import embedding
 from affectflow.pretrained.hub import fetch
 from affectflow.training.batch import Batch, Stream, Tokens, shared_by_conditions
 from affectflow.training.data.lengths import within_budget
-from affectflow.training.fitting.precision import large_layers
+from affectflow.training.fitting.precision import large_layers, reduced_precision
 from affectflow.training.method import Group
 from affectflow.training.nn.attention import Attention
 from affectflow.training.spec import TextSource
 
 BERT_LAYOUTS = ("bert", "roberta", "xlm-roberta", "camembert")
 PIECES_PER_PASS = 2048  # padded, for other architectures
+TEXT_MODEL_DROPOUT = 0.1  # of its vector, before a head
+REMEMBERED_WINDOWS = 65_536
 
 
 class _TunedRows(nn.Module):
@@ -67,6 +70,7 @@ class TextModel(nn.Module):
             self.model.pooler = None
             del self.model.encoder.layer[self._layer :]
         self.model.set_input_embeddings(_TunedRows(self.model.get_input_embeddings(), vocabulary))
+        self._remembered = lru_cache(REMEMBERED_WINDOWS)(self._alone)
 
     def groups(self, learning_rate: float, weight_decay: float) -> list[Group]:
         """Biases and normalisation layers do not decay."""
@@ -77,13 +81,33 @@ class TextModel(nn.Module):
 
     def forward(self, batch: Batch) -> Tensor:
         """[B, width]; zero for rows with no text."""
+        return self._by_row(batch, self._encode)
+
+    def frozen(self, batch: Batch) -> Tensor:
+        """The same, once the weights no longer change. Each text is computed once, with no dropout."""
+
+        def encode(tokens: Tokens) -> Tensor:
+            windows = zip(tokens.ids.tolist(), tokens.mask.sum(1).tolist(), strict=True)
+            return torch.cat([self._remembered(tuple(ids[:size])) for ids, size in windows])
+
+        return self._by_row(batch, encode)
+
+    @torch.no_grad()
+    def _alone(self, ids: tuple[int, ...]) -> Tensor:
+        """In a batch, its rounding would depend on where a resumed fit first met it."""
+        given = torch.tensor([ids], device=self.model.device)
+        self.eval()
+        with reduced_precision(False):
+            return self._encode(Tokens(given, torch.ones_like(given, dtype=torch.bool), given[:, 0] * 0))
+
+    def _by_row(self, batch: Batch, encode: Callable[[Tokens], Tensor]) -> Tensor:
         present, tokens = batch["text"].present, batch.tokens
         vectors = torch.zeros(len(present), self.width, device=present.device)
         if tokens is None:
             return vectors
         rows, sizes = present.nonzero()[tokens.owners, 0], tokens.mask.sum(1).float()
         shares = sizes / sizes.new_zeros(len(present)).index_add(0, rows, sizes)[rows]
-        return vectors.index_add(0, rows, self._encode(tokens) * shares[:, None])
+        return vectors.index_add(0, rows, encode(tokens) * shares[:, None])
 
     @shared_by_conditions
     def _encode(self, tokens: Tokens) -> Tensor:

@@ -39,8 +39,8 @@ ROW_LABEL_LENGTH = 70  # characters
 POINTS = {"validation": (-0.17, "white"), "test": (0.17, None)}  # the offset in its row, and the filling
 BEST_MARK = "*"
 BEST_NOTE = (
-    "the best on the validation rows, by MAE or weighted F1 in the complete condition, of the variants that "
-    "share a corpus, a method, seeds, and validation rows and labels."
+    "the best on the validation rows, by the first key metric in the complete condition, of the variants "
+    "that share a corpus, a method, seeds, and validation rows and labels."
 )
 SPREAD_NOTE = (
     "Mean ± standard deviation over fits (seeds times folds) on the test rows; val. is the mean on the "
@@ -109,7 +109,9 @@ class Comparison:
         self._count, self._idle = len(variants), list(_idle_variants(variants))
         self._rows = _rows(variants)
         self._keys = list(dict.fromkeys(key for row in self._rows for key in row.variant))
-        columns = (_Column(metric, view) for view in VIEWS for metric in METRICS)
+        own = (metric for row in self._rows for metric in row.summary.test.get("complete", {}))
+        metrics = dict.fromkeys([*METRICS, *own])
+        columns = (_Column(metric, view) for view in VIEWS for metric in metrics)
         self._columns = [column for column in columns if any(map(column.standing, self._rows))]
         self._key_columns = [column for column in self._columns if column.metric in KEY_METRICS]
         self._has_best = any(row.is_best for row in self._rows)

@@ -44,6 +44,8 @@ class CorpusResults:
             for metric in views[0]
             if metric == "corr" or any(np.isfinite(view[metric]).any() for view in views)
         ]
+        self.overall_metrics = [metric for metric in self.metrics if metric in self.task.metrics]
+        """Without each output's own."""
         self.key_metrics = [metric for metric in self.task.key_metrics if metric in self.metrics]
         self.protocols = self._protocols()
 
@@ -119,10 +121,13 @@ class CorpusResults:
         )
         return Bootstrap(ids, speakers, recordings)
 
-    def _confusion(self, predictions: Predictions) -> Floats:
-        rows, size = predictions.is_complete, len(self.bins.names)
-        true, predicted = self.bins.of(predictions.truth[rows]), self.bins.of(predictions.prediction[rows])
-        return np.bincount(true * size + predicted, minlength=size**2).reshape(size, size).astype(np.float64)
+    def _confusion(self, predictions: Predictions) -> list[Floats]:
+        rows, found = predictions.is_complete, []
+        for bins in self.bins:
+            size = len(bins.names)
+            cells = bins.of(predictions.truth[rows]) * size + bins.of(predictions.prediction[rows])
+            found.append(np.bincount(cells, minlength=size**2).reshape(size, size).astype(np.float64))
+        return found
 
     def _protocols(self) -> dict[str, list[Condition]]:
         """Every condition that any result has."""

@@ -21,8 +21,11 @@ FOLDERS = re.compile(r"""(?<![^\s'"(])(?:/|[A-Za-z]:\\)(?:[^\s/\\]+[/\\])+""")
 
 
 def splits(corpus: CorpusResults) -> Tabular:
-    bin_of_row = corpus.bins.of(corpus.labels)
-    columns = [(f"Label {name}", bin_of_row == index) for index, name in enumerate(corpus.bins.names)]
+    columns = [
+        (f"{bins.output or 'Label'} {name}", bins.of(corpus.labels) == index)
+        for bins in corpus.bins
+        for index, name in enumerate(bins.names)
+    ]
     caption = f"Rows of each part, and how many have each label ({corpus.target.name})."
     return _by_part(corpus.store, "splits", "splits", caption, columns)
 

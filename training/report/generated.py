@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from affectflow.records import MODALITIES
 from affectflow.store.tables import read_table
 from affectflow.training.evaluation.results import GENERATED_LABELS_FILE
-from affectflow.training.report.canvas import COLOURS, INK, Plot, panels
+from affectflow.training.report.canvas import COLOURS, INK, Plot, label, panels
 from affectflow.training.report.corpus import CorpusResults
 from affectflow.training.report.matrices import count_matrices
 from affectflow.training.report.result import Result
@@ -31,12 +31,14 @@ def _plot(figure: Figure, result: Result, caption: str) -> Plot:
 
 
 def _by_modality(labels: pd.DataFrame) -> dict[str, pd.DataFrame]:
-    found = dict(list(labels.groupby("modality")))
-    return {name: found[name] for name in MODALITIES if name in found}
+    """Several labels a row are kept apart too."""
+    keys = [key for key in ("output", "modality") if key in labels]
+    ordered = labels.sort_values("modality", key=lambda names: names.map(MODALITIES.index), kind="stable")
+    return {", ".join(map(str, key[::-1])): rows for key, rows in ordered.groupby(keys, sort=False)}
 
 
 def _matrix(corpus: CorpusResults, result: Result, labels: pd.DataFrame) -> Plot:
-    classes = list(corpus.bins.names)
+    classes = list(corpus.bins[0].names)
     matrices = [
         (
             modality,
@@ -56,7 +58,7 @@ def _changed(corpus: CorpusResults, result: Result, labels: pd.DataFrame) -> Tab
         for modality, own in _by_modality(labels).items()
     ]
     title = f"how many labels {result.method} changed"
-    caption = "A generated label is the class with the highest generated score."
+    caption = "A generated class is that with the highest generated score, and a flag is its score's sign."
     return Tabular(f"labels-{result.method}", title, caption, ["Modality", "Rows", "Class changed (%)"], rows)
 
 
@@ -68,8 +70,9 @@ def _scatter(corpus: CorpusResults, result: Result, labels: pd.DataFrame) -> Plo
         points = rows["truth"], rows["generated"]
         panel.plot(*points, "o", color=COLOURS[0], alpha=opacity, ms=2.5, mew=0, rasterized=True)
         panel.axline((points[0].mean(),) * 2, slope=1, color=INK, linewidth=0.5)
-        panel.set(title=modality, xlabel="Corpus label", ylabel="Generated label")
-        panel.sharey(axes[0])
+        panel.set(title=label(modality), xlabel="Corpus label", ylabel="Generated label")
+        if "output" not in labels:
+            panel.sharey(axes[0])
     return _plot(
         figure, result, "Training rows of all seeds and folds. A label on the diagonal has not moved."
     )

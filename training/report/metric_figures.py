@@ -17,9 +17,9 @@ from affectflow.training.report.canvas import (
 )
 from affectflow.training.report.corpus import CorpusResults
 from affectflow.training.report.matrices import count_matrices, shade_cells
-from affectflow.training.report.metric_tables import protocol_note, protocol_title
+from affectflow.training.report.metric_tables import for_output, protocol_note, protocol_title
 from affectflow.training.report.tables import metric_title
-from affectflow.training.tasks.base import Floats
+from affectflow.training.tasks.base import Bins, Floats
 
 CELL_INCHES = (0.47, 0.24)
 
@@ -72,10 +72,12 @@ def rate_curves(corpus: CorpusResults, protocol: str) -> Plot:
     return Plot.of(figure, f"{protocol}-curves", f"test metrics against missing rate ({protocol})", caption)
 
 
-def confusion_matrices(corpus: CorpusResults) -> Plot:
-    matrices = [(reported.result.method, reported.confusion) for reported in corpus.reported]
-    figure = count_matrices(matrices, corpus.bins.names, "Truth", "Prediction")
+def confusion_matrices(corpus: CorpusResults, bins: Bins) -> Plot:
+    matrices = [(reported.result.method, reported.confusion[bins.column]) for reported in corpus.reported]
+    figure = count_matrices(matrices, bins.names, "Truth", "Prediction")
     caption = (
         "Per cent of each true row, for the test rows in the complete condition, over all seeds and folds."
     )
-    return Plot.of(figure, "confusion", "confusion matrices", f"{caption} {corpus.bins.note}".strip())
+    return Plot.of(
+        figure, *for_output(bins.output, "confusion", "confusion matrices"), f"{caption} {bins.note}".strip()
+    )

@@ -10,6 +10,7 @@ from affectflow.training.metrics import METRICS
 from affectflow.training.report.corpus import CorpusResults
 from affectflow.training.report.standing import Standing
 from affectflow.training.report.tables import CLOSE_MARK, Cell, Number, Tabular, metric_title
+from affectflow.training.tasks.base import Bins, of_output
 
 PROTOCOLS = {
     FIXED: (
@@ -32,6 +33,11 @@ def protocol_note(corpus: CorpusResults, protocol: str) -> str:
     """Its definition, and how it applied to each method: P4 is milder on stored text vectors."""
     applied = [f"For {methods}: {note}" for methods, topic, note in corpus.notes() if topic == protocol]
     return " ".join([PROTOCOLS[protocol][1], *applied])
+
+
+def for_output(output: str, name: str, title: str) -> tuple[str, str]:
+    """A block's name and title, where a row has several labels and the block is about one."""
+    return (f"{name}-{output}", f"{title} for {output}") if output else (name, title)
 
 
 def _spread_note(corpus: CorpusResults) -> str:
@@ -64,8 +70,19 @@ def _by_method(
 
 
 def all_metrics(corpus: CorpusResults, view: str, name: str, title: str, note: str = "") -> Tabular:
-    columns = {metric_title(metric): corpus.standings(view, metric) for metric in corpus.metrics}
+    columns = {metric_title(metric): corpus.standings(view, metric) for metric in corpus.overall_metrics}
     return _by_method(corpus, name, title, note, columns)
+
+
+def by_output(corpus: CorpusResults, view: str, name: str, title: str) -> list[Tabular]:
+    """Where a row has several labels: a table for each metric that they have, with a column for each."""
+    tables = []
+    for metric in corpus.task.metrics:
+        own = {output: of_output(metric, output) for output in corpus.target.outputs}
+        if columns := {o: corpus.standings(view, each) for o, each in own.items() if each in corpus.metrics}:
+            heading = f"{metric_title(metric)} of each label, {title}"
+            tables.append(_by_method(corpus, f"{name}-{metric}", heading, "", columns))
+    return tables
 
 
 def by_condition(corpus: CorpusResults, protocol: str, metric: str) -> Tabular:
@@ -126,13 +143,12 @@ def by_fit(corpus: CorpusResults, view: str) -> Tabular:
     return Tabular("fits", "each seed and fold", caption, header, rows)
 
 
-def confusion_counts(corpus: CorpusResults) -> Tabular:
-    bins = corpus.bins.names
+def confusion_counts(corpus: CorpusResults, bins: Bins) -> Tabular:
     rows: list[Sequence[Cell]] = [
         [reported.result.method, name, *map(Number, counts)]
         for reported in corpus.reported
-        for name, counts in zip(bins, reported.confusion, strict=True)
+        for name, counts in zip(bins.names, reported.confusion[bins.column], strict=True)
     ]
-    header = ["Method", "Truth", *(f"Predicted {name}" for name in bins)]
+    header = ["Method", "Truth", *(f"Predicted {name}" for name in bins.names)]
     caption = "Test rows in the complete condition, summed over seeds and folds."
-    return Tabular("confusion", "confusion counts", caption, header, rows)
+    return Tabular(*for_output(bins.output, "confusion", "confusion counts"), caption, header, rows)

@@ -70,8 +70,8 @@ class Reported:
     test: Measured
     validation: Measured
     resampled: dict[str, dict[str, Floats]]
-    confusion: Floats
-    """[true, predicted] counts of test rows in the complete condition, over all fits."""
+    confusion: list[Floats]
+    """For each output: [true, predicted] counts of test rows in the complete condition, over all fits."""
 
     def standing_of_fit(self, view: str, metric: str, index: int) -> Standing:
         """`index` is a position in `fits`."""

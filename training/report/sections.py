@@ -52,6 +52,7 @@ def _section(corpus: CorpusResults) -> Section:
 def _metrics(corpus: CorpusResults) -> list[Block]:
     title = "metrics in the complete condition"
     blocks: list[Block] = [metric_tables.all_metrics(corpus, corpus.complete, "complete", title)]
+    blocks += metric_tables.by_output(corpus, corpus.complete, "complete", "in the complete condition")
     if len(corpus.reported) > 1:
         blocks.append(metric_tables.differences(corpus))
     if any(len(reported.fits) > 1 for reported in corpus.reported):
@@ -69,6 +70,7 @@ def _fixed(corpus: CorpusResults) -> list[Block]:
         metric_figures.heat_map(corpus),
         first,
         metric_tables.all_metrics(corpus, mean_name(FIXED), "incomplete", title, note),
+        *metric_tables.by_output(corpus, mean_name(FIXED), "incomplete", f"as the {title}"),
         Folded("The other metrics by condition", others),
     ]
 
@@ -83,14 +85,14 @@ def _rates(corpus: CorpusResults) -> list[Block]:
 
 
 def _by_condition(corpus: CorpusResults, protocol: str) -> list[Tabular]:
-    metrics = dict.fromkeys([*corpus.key_metrics, *corpus.metrics])
+    metrics = dict.fromkeys([*corpus.key_metrics, *corpus.overall_metrics])
     return [metric_tables.by_condition(corpus, protocol, metric) for metric in metrics]
 
 
 def _confusion(corpus: CorpusResults) -> list[Block]:
     return [
-        metric_figures.confusion_matrices(corpus),
-        Folded("Counts", [metric_tables.confusion_counts(corpus)]),
+        *(metric_figures.confusion_matrices(corpus, bins) for bins in corpus.bins),
+        Folded("Counts", [metric_tables.confusion_counts(corpus, bins) for bins in corpus.bins]),
     ]
 
 

@@ -4,23 +4,34 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from affectflow.records import Label, Target
+from affectflow.training.tasks.options import TaskOptions
 
 if TYPE_CHECKING:
+    import pandas as pd
     from torch import Tensor
 
+    from affectflow.store.parquet import ParquetFile
     from affectflow.store.store import Store
     from affectflow.store.tables import Fold
     from affectflow.training.evaluation.results import Predictions
 
 Floats = NDArray[np.float64]
 Indices = NDArray[np.int64]
+Answer = float | str | dict[str, float] | dict[str, bool]
+"""A score, the name of a class, or each output's score or flag."""
+OUTPUT_MARK = ":"
+
+
+def of_output(metric: str, output: str) -> str:
+    """What one output's own metric is called."""
+    return f"{metric}{OUTPUT_MARK}{output}"
 
 
 @dataclass(frozen=True)
@@ -47,9 +58,15 @@ class Bins:
     """The rows of a confusion matrix."""
 
     names: Sequence[str]
-    of: Callable[[NDArray[Any]], NDArray[Any]]
-    """From labels as numbers to positions in `names`."""
+    place: Callable[[NDArray[Any]], NDArray[Any]]
+    """From one output's labels as numbers to positions in `names`."""
     note: str = ""
+    output: str = ""
+    column: int = 0
+    """Its output's name and position, where there are several."""
+
+    def of(self, labels: NDArray[Any]) -> NDArray[Any]:
+        return self.place(labels.reshape(len(labels), -1)[:, self.column])
 
 
 @dataclass(frozen=True)
@@ -74,9 +91,18 @@ class LabelCoding(BaseModel, ABC):
     """A score is `neutral + unit * output`."""
     prior: tuple[float, ...]
     """The outputs for a row with no modality."""
+    options: TaskOptions = Field(TaskOptions(), exclude_if=lambda options: options == TaskOptions())
 
     outputs_are_class_logits: ClassVar[bool]
     """A classifier of `class_names` needs no further head."""
+
+    @property
+    def compares_rows(self) -> bool:
+        """The loss is no mean over rows, so a batch cannot be computed in parts."""
+        return False
+
+    def with_options(self, **options: Any) -> Self:
+        return self.model_copy(update={"options": self.options.model_copy(update=options)})
 
     @abstractmethod
     def encode(self, labels: Sequence[Any]) -> NDArray[Any]:
@@ -86,6 +112,10 @@ class LabelCoding(BaseModel, ABC):
     def decode(self, outputs: NDArray[Any]) -> NDArray[Any]:
         """Outputs [N, K] as N labels."""
 
+    def decode_scores(self, scores: NDArray[Any]) -> NDArray[Any]:
+        """The inverse of `as_scores`, for labels that a method has generated."""
+        return self.decode(scores)
+
     def columns(self, outputs: NDArray[Any]) -> dict[str, Any]:
         """The columns of `predictions.parquet` that come from outputs [N, K]."""
         return {"prediction": self.decode(outputs)}
@@ -94,14 +124,30 @@ class LabelCoding(BaseModel, ABC):
     def beliefs(self, outputs: NDArray[Any]) -> Floats:
         """Outputs [N, K] in a form that can be averaged over fits, for `Task.answer`."""
 
-    @staticmethod
     @abstractmethod
-    def loss(outputs: Tensor, labels: Tensor) -> Tensor:
-        """The batch mean, for outputs [B, K] and encoded labels."""
+    def loss(self, outputs: Tensor, labels: Tensor, squared: bool = False) -> Tensor:
+        """The batch mean, for outputs [B, K] and encoded labels. `squared` is for a score's error."""
+
+    def disagreement(self, teacher: Tensor, student: Tensor, temperature: float) -> Tensor:
+        """[B]: the loss of distillation between two outputs [B, K]."""
+        return (student - teacher.detach()).square().mean(1)
 
     @abstractmethod
     def judge(self, outputs: NDArray[Any], labels: NDArray[Any], criterion: str) -> Judgement:
         """`labels` are encoded, and `criterion` is the method's option."""
+
+    @property
+    def calibrates(self) -> bool:
+        """Something is chosen on the validation rows once the weights are."""
+        return False
+
+    def calibrated(self, outputs: NDArray[Any], labels: NDArray[Any]) -> Self:
+        """With that choice made."""
+        return self
+
+    def calibrated_as(self, other: Self) -> Self:
+        """With another fit's choice. A refit has no validation rows of its own."""
+        return self
 
     def _loss_of(self, outputs: NDArray[Any], labels: NDArray[Any]) -> float:
         import torch
@@ -109,17 +155,17 @@ class LabelCoding(BaseModel, ABC):
         return float(self.loss(torch.tensor(outputs), torch.tensor(labels)))
 
     @property
-    @abstractmethod
     def class_names(self) -> tuple[str, ...]:
-        """The classes for a method that classifies, whatever the labels are."""
+        """The classes for a method that gives each row one. There are none where a row has several labels."""
+        return ()
 
-    @abstractmethod
     def as_classes(self, labels: Tensor) -> Tensor:
         """Encoded labels as positions [B] in `class_names`."""
+        raise NotImplementedError
 
-    @abstractmethod
     def predicted_classes(self, outputs: Tensor) -> Tensor:
         """Outputs [B, K] as positions [B] in `class_names`."""
+        raise NotImplementedError
 
     @abstractmethod
     def as_scores(self, labels: Tensor) -> Tensor:
@@ -136,6 +182,8 @@ class Task(ABC):
     metrics: ClassVar[Mapping[str, Metric]]
     key_metrics: ClassVar[tuple[str, ...]]
     """What summaries show. The first is the headline, by which results are ranked."""
+    uses: ClassVar[tuple[str, ...]] = ()
+    """The options under `train.task` that have a meaning for it."""
     noun: ClassVar[str]
     """What messages call the labels."""
     prior_words: ClassVar[str]
@@ -149,13 +197,36 @@ class Task(ABC):
     def coding(self, labels: Sequence[Any]) -> LabelCoding:
         """From the labels of a fit's training rows."""
 
+    def chosen(self, options: TaskOptions) -> dict[str, Any]:
+        """Those that it uses, and that are not at their default."""
+        return options.model_dump(include=set(self.uses), exclude_defaults=True)
+
+    def notes(self) -> dict[str, str]:
+        """What a reader of the results has to know, by topic."""
+        return {}
+
+    def table(self, columns: Mapping[str, Any]) -> pd.DataFrame:
+        """For a result file. A value is a scalar, or has an entry for each row, as `truth` has."""
+        import pandas as pd
+
+        return pd.DataFrame(columns)
+
+    def read_table(
+        self, file: ParquetFile, columns: Sequence[str]
+    ) -> tuple[pd.DataFrame, NDArray[Any], NDArray[Any]]:
+        """Such a file with a line for each row, and its `truth` and `prediction` as numbers."""
+        frame = file.table(columns).to_pandas()
+        distinct = (frame[key].factorize(use_na_sentinel=False) for key in ("truth", "prediction"))
+        truth, prediction = (self.target.as_numbers(labels)[codes] for codes, labels in distinct)
+        return frame, truth, prediction
+
     @property
     def class_names(self) -> tuple[str, ...]:
         """Those of its codings, which are the same whatever the training rows are."""
         return self.coding([self.target.placeholder]).class_names
 
     @abstractmethod
-    def answer(self, belief: Floats) -> tuple[Label, dict[str, float] | None]:
+    def answer(self, belief: Floats) -> tuple[Answer, dict[str, float] | None]:
         """One row's prediction, and any probabilities, from its mean belief."""
 
     @abstractmethod
@@ -167,8 +238,8 @@ class Task(ABC):
         """From [sums, ...] to each metric as [...], with NaN where it is undefined."""
 
     @abstractmethod
-    def bins(self, labels: NDArray[Any]) -> Bins:
-        """`labels` are all the corpus's, as numbers."""
+    def bins(self, labels: NDArray[Any]) -> list[Bins]:
+        """For each output. `labels` are all the corpus's, as numbers."""
 
     def check_parts(self, train: Counter[Label], test: Counter[Label], where: str) -> None:  # noqa: B027
         """Refuse a fold whose test labels cannot be learnt. `where` names the fold."""

@@ -53,10 +53,15 @@ class ClassCoding(LabelCoding):
         odds = np.exp(outputs.astype(np.float64) - outputs.max(1, keepdims=True))
         return odds / odds.sum(1, keepdims=True)
 
-    @staticmethod
-    def loss(outputs: Tensor, labels: Tensor) -> Tensor:
+    def loss(self, outputs: Tensor, labels: Tensor, squared: bool = False) -> Tensor:
         # torch lists NLLLoss, which its own cross-entropy calls, as refused on a GPU in deterministic mode.
-        return -outputs.log_softmax(1).gather(1, labels[:, None]).mean()
+        losses = -outputs.log_softmax(1).gather(1, labels[:, None])
+        if self.options.class_weights:  # These average 1 over the training rows.
+            losses = losses / (len(self.prior) * outputs.new_tensor(self.prior).exp()[labels, None])
+        return losses.mean()
+
+    def disagreement(self, teacher: Tensor, student: Tensor, temperature: float) -> Tensor:
+        return kullback_leibler(teacher / temperature, student / temperature)
 
     def judge(self, outputs: NDArray[Any], labels: NDArray[Any], criterion: str) -> Judgement:
         loss = self._loss_of(outputs, labels)
@@ -86,6 +91,7 @@ class Classes(Task):
     Coding = ClassCoding
     metrics = METRICS
     key_metrics = ("weighted_f1", "ua")
+    uses = ("class_weights",)
     noun, prior_words = "classes", "commonest class"
     has_scale = False
     generated_views = ("matrix", "changed")
@@ -96,7 +102,7 @@ class Classes(Task):
         counts = np.bincount(self.target.as_numbers(labels), minlength=len(classes)).clip(min=0.5)
         return ClassCoding(classes=classes, prior=np.log(counts / counts.sum()).tolist())
 
-    def answer(self, belief: Floats) -> tuple[Label, dict[str, float]]:
+    def answer(self, belief: Floats) -> tuple[str, dict[str, float]]:
         classes = self.target.classes
         return classes[belief.argmax()], dict(zip(classes, belief.tolist(), strict=True))
 
@@ -106,8 +112,8 @@ class Classes(Task):
     def from_sums(self, sums: Floats) -> dict[str, Floats]:
         return class_metrics(sums)
 
-    def bins(self, labels: NDArray[Any]) -> Bins:
-        return Bins(self.target.classes, np.asarray)
+    def bins(self, labels: NDArray[Any]) -> list[Bins]:
+        return [Bins(self.target.classes, np.asarray)]
 
     def check_parts(self, train: Counter[Label], test: Counter[Label], where: str) -> None:
         """One stray test row of a class that is never trained gets only a caution."""
@@ -160,6 +166,17 @@ class Classes(Task):
         return [self.target.classes[int(index)] for index in column("classification_labels")]
 
 
+def kullback_leibler(first: Tensor, second: Tensor) -> Tensor:
+    """[...]: KL(p ‖ q) for their logits [..., classes]."""
+    log_p = first.log_softmax(-1)
+    return (log_p.exp() * (log_p - second.log_softmax(-1))).sum(-1)
+
+
+def f1_of(hits: Floats, true: Floats, predicted: Floats) -> Floats:
+    # Counts are whole numbers, so the floor of 1 changes only 0/0, to 0.
+    return 2 * hits / np.maximum(true + predicted, 1)
+
+
 def class_tallies(true: NDArray, predicted: NDArray, classes: int, groups: Indices, count: int) -> Floats:
     """[count, 3 * classes]: per group and class, its hits, its true rows and its predicted rows."""
     by_truth, by_prediction = groups * classes + true, groups * classes + predicted
@@ -171,9 +188,7 @@ def class_tallies(true: NDArray, predicted: NDArray, classes: int, groups: Indic
 def class_metrics(sums: Floats) -> dict[str, Floats]:
     """`sums` is [3 * classes, ...]."""
     hits, true, predicted = np.split(sums, 3)
-    rows = true.sum(0)
-    # Counts are whole numbers, so the floor of 1 changes only 0/0, to 0.
-    f1 = 2 * hits / np.maximum(true + predicted, 1)
+    rows, f1 = true.sum(0), f1_of(hits, true, predicted)
     return {
         "wa": hits.sum(0) / rows,
         "ua": (hits / np.maximum(true, 1)).sum(0) / (true > 0).sum(0),

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from affectflow.errors import AffectflowError
 from affectflow.records import POLARITIES, SCALE, Label, polarity
 from affectflow.training.tasks.base import (
     Bins,
@@ -21,6 +20,7 @@ from affectflow.training.tasks.base import (
     in_folds,
 )
 from affectflow.training.tasks.classes import class_metrics, class_tallies
+from affectflow.training.tasks.moments import MOMENTS, moment_metrics, moment_tallies, require_finite
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -32,8 +32,6 @@ if TYPE_CHECKING:
 SCORE_LIMIT = SCALE[1]  # methods see scores on MOSI's scale, for which their defaults were set
 # By the number of classes, the highest score of each but the last, as in MMSA's metrics for CH-SIMS.
 SIMS_EDGES = {2: (0.0,), 3: (-0.1, 0.1), 5: (-0.7, -0.1, 0.1, 0.7)}
-MOMENTS = 9  # a score's sums, before those of its two two-class metrics
-CONSTANT_BELOW = 1e-12  # variance as a share of the mean square; under it, only rounding is left
 RANGES = 5  # of a confusion matrix on a scale other than the seven-point one
 OUTLYING_ABOVE = 20  # times a label's usual distance from the median
 ERROR_ABOVE = 2  # times the error of always answering the training rows' median
@@ -65,11 +63,8 @@ class ScoreCoding(LabelCoding):
     def beliefs(self, outputs: NDArray[Any]) -> Floats:
         return self.decode(outputs)
 
-    @staticmethod
-    def loss(outputs: Tensor, labels: Tensor) -> Tensor:
-        from torch.nn.functional import l1_loss
-
-        return l1_loss(outputs[:, 0], labels)
+    def loss(self, outputs: Tensor, labels: Tensor, squared: bool = False) -> Tensor:
+        return mean_error(outputs[:, 0], labels, squared)
 
     def judge(self, outputs: NDArray[Any], labels: NDArray[Any], criterion: str) -> Judgement:
         loss = self._loss_of(outputs, labels)
@@ -105,12 +100,11 @@ class Scores(Task):
         unit = max(high - neutral, neutral - low) / SCORE_LIMIT or 1.0
         return ScoreCoding(neutral=neutral, unit=unit, prior=((np.median(scores) - neutral) / unit,))
 
-    def answer(self, belief: Floats) -> tuple[Label, None]:
+    def answer(self, belief: Floats) -> tuple[float, None]:
         return float(belief), None
 
     def tally(self, true: Floats, predicted: Floats, groups: Indices, count: int) -> Floats:
-        if not (np.isfinite(true).all() and np.isfinite(predicted).all()):
-            raise AffectflowError("Cannot score values that are not finite. Training may have diverged.")
+        require_finite(true, predicted)
         if is_sims := self.target.convention == "sims":
             true, predicted = true.clip(-1, 1), predicted.clip(-1, 1)
             hits = [sims_classes(true, classes) == sims_classes(predicted, classes) for classes in (5, 3)]
@@ -118,12 +112,9 @@ class Scores(Task):
         else:
             hits = [_rounded(true, limit) == _rounded(predicted, limit) for limit in (2, 3)]
             sides = true >= 0, predicted >= 0
-        # Corr ignores a shift, and moments about a value of the data lose no digits to a large mean.
-        y, p = true - true[:1], predicted - predicted[:1]
-        terms = [np.ones(len(true)), np.abs(true - predicted), y, p, y * y, p * p, y * p, *hits]
-        sums = np.stack([np.bincount(groups, term, count) for term in terms], axis=1).astype(np.float64)
+        sums = np.stack([np.bincount(groups, each, count) for each in hits], axis=1).astype(np.float64)
         if not is_sims and tuple(self.target.bounds or ()) != SCALE:
-            sums[:, -2:] = np.nan
+            sums[:] = np.nan
 
         polar = true != 0
         has0 = class_tallies(*sides, 2, groups, count)
@@ -132,18 +123,16 @@ class Scores(Task):
         low, high = self.target.bounds or (true.min(initial=0), true.max(initial=0))
         if not low < 0 < high:
             has0[:], non0[:] = np.nan, np.nan
-        return np.concatenate([sums, has0, non0], axis=1)
+        return np.hstack([moment_tallies(true, predicted, groups, count), sums, has0, non0])
 
     def from_sums(self, sums: Floats) -> dict[str, Floats]:
-        rows, error, y, p, yy, pp, yp, hits5, other_hits = sums[:MOMENTS]
-        y_spread, p_spread = yy - y * y / rows, pp - p * p / rows
-        varies = (y_spread > CONSTANT_BELOW * yy) & (p_spread > CONSTANT_BELOW * pp)
-        corr = np.clip((yp - y * p / rows) / np.sqrt(y_spread * p_spread), -1, 1)
-        has0, non0 = map(class_metrics, np.split(sums[MOMENTS:], 2))
+        moments, (hits5, other_hits), two_class = np.split(sums, [MOMENTS, MOMENTS + 2])
+        rows, plain = moments[0], moment_metrics(moments)
+        has0, non0 = map(class_metrics, np.split(two_class, 2))
         is_sims = self.target.convention == "sims"
         return {
-            "mae": error / rows,
-            "corr": np.where(varies, corr, np.nan),
+            "mae": plain["mae"],
+            "corr": plain["corr"],
             "acc7": np.full_like(rows, np.nan) if is_sims else other_hits / rows,
             "acc5": hits5 / rows,
             **({"acc3": other_hits / rows} if is_sims else {}),
@@ -153,18 +142,27 @@ class Scores(Task):
             "non0_f1": non0["weighted_f1"],
         }
 
-    def bins(self, labels: Floats) -> Bins:
+    def bins(self, labels: Floats) -> list[Bins]:
         note = "Scores beyond the scale count with its ends."
         if self.target.bounds == SCALE:
             points = [str(point) for point in range(-3, 4)]
-            return Bins(points, lambda scores: _rounded(scores, 3).astype(np.int64) + 3, note)
+            return [Bins(points, lambda scores: _rounded(scores, 3).astype(np.int64) + 3, note)]
         low, high = self.target.bounds or (labels.min(), labels.max())
         edges = np.linspace(low, high, RANGES + 1)
         names = [f"{edges[index]:.3g} to {edges[index + 1]:.3g}" for index in range(RANGES)]
-        return Bins(names, lambda scores: _between(scores, edges[1:-1].tolist(), right=False), note)
+        return [Bins(names, lambda scores: _between(scores, edges[1:-1].tolist(), right=False), note)]
 
     def label_cautions(self, store: Store) -> Iterator[str]:
-        labels, every = np.array(store.column("label")), range(len(store.folds))
+        yield from self.doubts(np.array(store.labels), store)
+        if self.target.bounds is None:
+            yield (
+                "The labels' scale is not stated. Scores from -3 to 3 get Acc-7 and Acc-5 "
+                "once the corpus has `bounds: [-3, 3]`."
+            )
+
+    def doubts(self, labels: Floats, store: Store) -> Iterator[str]:
+        """The cautions that hold for any score. `labels` has one for each row of the store."""
+        every = range(len(store.folds))
         if folds := [fold for fold in every if len(set(labels[store.rows("test", fold)])) == 1]:
             yield (
                 f"Every test row{in_folds(folds, store)} has the same label, "
@@ -178,10 +176,6 @@ class Scores(Task):
                     f"The label of '{store.ids[row]}', {labels[row]:g}, lies far from the others, and may "
                     "decide the MAE alone. Check that it is no slip, nor a code for a missing rating."
                 )
-            yield (
-                "The labels' scale is not stated. Scores from -3 to 3 get Acc-7 and Acc-5 "
-                "once the corpus has `bounds: [-3, 3]`."
-            )
 
     def error_cautions(self, predictions: Predictions, store: Store) -> Iterator[str]:
         labels = np.array(store.column("label"))
@@ -204,9 +198,8 @@ class Scores(Task):
     def inventory(
         self, labels: Mapping[str, Label], folds: Sequence[Fold], counted: Callable[[str, int], str]
     ) -> Iterator[str]:
-        scores = list(map(float, labels.values()))
-        spread = f"{min(scores):g} to {max(scores):g}, mean {fmean(scores):.2f}"
-        yield f"scores: {spread}, {scores.count(0):,} at zero"
+        scores = self.target.as_numbers(list(labels.values())).tolist()
+        yield f"scores: {spread_of(scores)}, {scores.count(0):,} at zero"
 
     def to_mmsa(self, store: Store) -> MmsaLabels:
         scores = store.column("label")
@@ -229,6 +222,16 @@ class Scores(Task):
 
     def from_mmsa(self, column: Callable[[str], list[float]]) -> Sequence[Label]:
         return column("regression_labels")
+
+
+def mean_error(outputs: Tensor, labels: Tensor, squared: bool) -> Tensor:
+    from torch.nn.functional import l1_loss, mse_loss
+
+    return (mse_loss if squared else l1_loss)(outputs, labels)
+
+
+def spread_of(scores: Sequence[float]) -> str:
+    return f"{min(scores):g} to {max(scores):g}, mean {fmean(scores):.2f}"
 
 
 def sims_classes(scores: Floats, count: int) -> Indices:

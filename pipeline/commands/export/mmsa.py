@@ -48,6 +48,7 @@ def export_pickle(
     parts = [store.rows(split, fold).tolist() for split in SPLITS]
     if out.exists() and not overwrite:
         raise AffectflowError(f"{out} exists. Name another file, or add --overwrite to replace it.")
+    labels = task_of(store.info.corpus.target).to_mmsa(store)
     every_row = tokenise(store, max_tokens)
     tokens = {row: every_row[row] for rows in parts for row in rows}
     length = max(len(row.ids) for row in tokens.values())
@@ -57,7 +58,6 @@ def export_pickle(
             f"Padded to {length} tokens, the pickle would take {size / 1e9:.0f} GB, and MMSA reads it whole. "
             f"The limit is {MAX_BYTES / 1e9:.0f} GB: give --max-tokens {int(length * MAX_BYTES / size)}."
         )
-    labels = task_of(store.info.corpus.target).to_mmsa(store)
     content = [
         _annotations(store, labels, rows) | token_arrays([tokens[r] for r in rows], length) for rows in parts
     ]

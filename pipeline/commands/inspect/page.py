@@ -65,7 +65,7 @@ def write_page(workspace: Workspace, corpus: str, id_: str) -> Path:
     problems = [problem for problem in ParquetFile(store.layout.problems).rows() if problem["id"] == id_]
     page = {
         "corpus": corpus,
-        "row": row,
+        "row": row | {"label": store.info.corpus.target.shown(row["label"])},
         "duration": duration,
         "width": width,
         "crop": CROP_PIXELS,

@@ -4,20 +4,23 @@ from abc import abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Self
+from typing import Literal, Self
 
 from pydantic import model_validator
 
 from affectflow.pipeline.corpora.reader import Counts, Listing, Reader
 from affectflow.pipeline.corpora.readers import video_splits
 from affectflow.pipeline.corpora.readers.mmsa_layout import read_labels
-from affectflow.pipeline.corpora.sentiment import SENTIMENT, SentimentTarget, with_target
+from affectflow.pipeline.corpora.sentiment import SENTIMENT, SentimentTarget, scores_of, with_target
+from affectflow.pipeline.corpora.several_labels import from_extras
 from affectflow.pipeline.corpora.splits import Folds
-from affectflow.records import Problem, Split
+from affectflow.records import Problem, Split, Target
 
 MOSI_COUNTS = Counts(2199, {"train": 1284, "valid": 229, "test": 686}, corpus="mosi")
 MOSEI_COUNTS = Counts(22856, {"train": 16326, "valid": 1871, "test": 4659}, corpus="mosei")
 MOSEI_EMOTIONS = ("happy", "sad", "anger", "surprise", "disgust", "fear")
+EMOTIONS = Target("emotions", outputs=MOSEI_EMOTIONS, flags=True)
+NO_EMOTIONS = "Only MOSEI has them. Beside MMSA's label.csv, put its CMU_MOSEI_Labels.csd under the root."
 UNSPLIT = Problem("label", "suspect", "video is in no part of the standard split")
 
 
@@ -36,7 +39,7 @@ class CmuReader(Reader):
     """Sentiment scores for segments of videos, split by video."""
 
     class Options(Reader.Options):
-        target: SentimentTarget = "score"
+        target: Literal[SentimentTarget, "emotions"] = "score"
         splits: Path | None = None
         """A file that gives each video's part, in place of the standard lists."""
 
@@ -62,6 +65,14 @@ class CmuReader(Reader):
         listing = self.scored()
         if self.options.split == "standard" and (self.options.splits or not listing.split):
             listing = self._split_by_video(listing)
+        if self.options.target == "emotions":
+            rows = listing.utterances
+            rows = [
+                replace(r, extras={**r.extras, "score": s})
+                for r, s in zip(rows, scores_of(rows), strict=True)
+            ]
+            note = "an emotion is present where the raters' mean is above 0"
+            return from_extras(replace(listing, utterances=rows), EMOTIONS, note, NO_EMOTIONS)
         return with_target(listing, self.options.target)
 
     def _split_by_video(self, listing: Listing) -> Listing:

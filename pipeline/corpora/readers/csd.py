@@ -123,6 +123,7 @@ class Csd(CmuReader):
                 f"{video}_{number}",
                 score,
                 recording=video,
+                position=start,
                 audio=self._media("audio", key, start, end),
                 video=self._media("vision", key, start, end),
                 extras=dict(zip(MOSEI_EMOTIONS, others, strict=True))

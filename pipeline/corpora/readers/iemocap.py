@@ -15,7 +15,7 @@ from affectflow.pipeline.corpora.parsing.spelling import without_events
 from affectflow.pipeline.corpora.parsing.tree import AUDIO_SUFFIXES, VIDEO_SUFFIXES, Shelf
 from affectflow.pipeline.corpora.reader import Counts, Listing
 from affectflow.pipeline.corpora.readers.pairs import FOUR_EMOTIONS, PairedReader, left_out
-from affectflow.records import Problem, Target, Utterance
+from affectflow.records import Label, Problem, Target, Utterance
 from affectflow.sheets.sheet import read_lines
 from affectflow.words import split_words
 
@@ -27,6 +27,7 @@ TRANSCRIPT_LINE = re.compile(r"(Ses\S+)\s+\[[^\]]*\]:(.*)")
 WORD_LINE = re.compile(r"(\d+)\s+(\d+)\s+-?\d+\s+([^<+\[\s(][^\s(]*)(?:\(\d+\))?")
 FRAME_SECONDS = 0.01
 DIMENSIONS = ("valence", "activation", "dominance")
+SCALE = (0.5, 5.5)  # The ratings go from 1 to 5, and half a point past either end is not refused.
 LEFT_HALF, RIGHT_HALF = (0.0, 0.0, 0.5, 1.0), (0.5, 0.0, 1.0, 1.0)
 
 _FOUR = dict(zip(("ang", "hap", "neu", "sad"), FOUR_EMOTIONS, strict=True))
@@ -35,7 +36,9 @@ CLASSES = {
     "six_class": {**_FOUR, "exc": "excited", "fru": "frustrated"},
 }
 _SIZES = {"angry": 1103, "neutral": 1708, "sad": 1084}
+AS_DIMENSIONS = Target("dimensions", outputs=DIMENSIONS, scales=(SCALE,) * len(DIMENSIONS))
 COUNTS = {
+    "dimensions": Counts(10039),
     "four_class": Counts(5531, classes={**_SIZES, "happy": 1636}),
     "six_class": Counts(7380, classes={**_SIZES, "happy": 595, "excited": 1041, "frustrated": 1849}),
 }
@@ -67,14 +70,14 @@ class Iemocap(PairedReader):
     sessions = 5
 
     class Options(PairedReader.Options):
-        target: Literal["four_class", "six_class"] = "four_class"
+        target: Literal["four_class", "six_class", "dimensions"] = "four_class"
 
     @staticmethod
     def session(speaker: str) -> str:
         return speaker[:-2]
 
     def read(self) -> Listing:
-        classes = CLASSES[self.options.target]
+        names = CLASSES.get(self.options.target)
         evaluations = sorted(set(self._evaluations()))
         if not evaluations:
             raise self.wrong_root("dialog/EmoEvaluation/*.txt")
@@ -93,20 +96,28 @@ class Iemocap(PairedReader):
                 shelf.media(rated.dialog, rated.start, rated.end) for shelf in (videos, sounds)
             )
             audio = sounds.media(rated.name) or dialog_audio or video
-            if rated.code in classes:
+            if not names or rated.code in names:
                 video = video and replace(video, crop=LEFT_HALF if rated.on_left else RIGHT_HALF)
-                row = self._row(rated, classes[rated.code], texts.get(rated.name, ""), alignments)
+                row = self._row(
+                    rated,
+                    names[rated.code] if names else rated.dimensions,
+                    texts.get(rated.name, ""),
+                    alignments,
+                )
                 rows.append(replace(row, audio=audio, video=video))
-        notes = {
-            "layout": "the full release; each row is cut from the speaker's half of the dialog's video",
-            "labels": ", ".join(f"{code} is {name}" for code, name in classes.items()),
+        notes = {"layout": "the full release; each row is cut from the speaker's half of the dialog's video"}
+        folds, unmatched = self.standard_folds(rows), videos.unmatched() + sounds.unmatched()
+        listing = Listing(AS_DIMENSIONS, rows, folds, notes, COUNTS[self.options.target], unmatched)
+        if not names:
+            return listing
+        notes |= {
+            "labels": ", ".join(f"{code} is {name}" for code, name in names.items()),
             "rows of other classes, left out": left_out(
-                Counter(each.code for each in evaluations if each.code not in classes)
+                Counter(each.code for each in evaluations if each.code not in names)
             ),
         }
-        target = Target("emotion", tuple(sorted(set(classes.values()))))
-        unmatched = videos.unmatched() + sounds.unmatched()
-        return Listing(target, rows, self.standard_folds(rows), notes, COUNTS[self.options.target], unmatched)
+        target = Target("emotion", tuple(sorted(set(names.values()))))
+        return replace(listing, target=target, notes=notes)
 
     def _annotations(self, folder: str) -> list[Path]:
         return [path for path in self.tree.with_suffix(".txt") if path.parent.name.lower() == folder]
@@ -123,7 +134,7 @@ class Iemocap(PairedReader):
                 dialog = name.rpartition("_")[0]
                 yield Evaluation(dialog, float(start), float(end), name, code, tuple(map(float, dimensions)))
 
-    def _row(self, rated: Evaluation, label: str, original: str, alignments: Shelf) -> Utterance:
+    def _row(self, rated: Evaluation, label: Label, original: str, alignments: Shelf) -> Utterance:
         text = without_events(original)
         problems = []
         times = None
@@ -142,6 +153,7 @@ class Iemocap(PairedReader):
             original,
             speaker=f"{rated.dialog[:5]}_{rated.sex}",
             recording=rated.dialog,
+            position=rated.start,
             word_times=times,
             extras=dict(zip(DIMENSIONS, rated.dimensions, strict=True)),
             problems=tuple(problems),

@@ -1,5 +1,6 @@
 """MMSA's layout of a raw corpus: a table of labels, and clips at `Raw/<video_id>/<clip_id>.mp4`."""
 
+import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from affectflow.records import Media, Target, Utterance
 from affectflow.sheets.sheet import column_name, read_sheet
 from affectflow.words import is_unspaced
 
+CLIP_NUMBER = re.compile(r"-?\d+([._]\d+)?")  # Some copies have the start time, as in 82_7645.
 PADDED_DIGITS = 4  # of CH-SIMS's clip ids, whose zeros a spreadsheet drops
 
 
@@ -63,7 +65,7 @@ def read_labels(
     rows = sheet.keyed(map(footage.name, videos, clips, strict=True))
     headers = {name: column_name(f"label_{letter}") for name, letter in (extras or {}).items()}
     listed = []
-    for (id_, row), recording in zip(rows.items(), videos, strict=True):
+    for (id_, row), recording, clip in zip(rows.items(), videos, clips, strict=True):
         audio, video = footage.find(id_)
         text = row["text"]
         listed.append(
@@ -74,6 +76,7 @@ def read_labels(
                 " ".join(text.split()) if any(map(is_unspaced, text)) else as_written(text),
                 text,
                 recording=recording,
+                position=float(clip.replace("_", ".")) if CLIP_NUMBER.fullmatch(clip) else None,
                 audio=audio,
                 video=video,
                 extras={

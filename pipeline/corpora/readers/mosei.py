@@ -10,7 +10,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import fmean
 
-from affectflow.errors import AffectflowError
 from affectflow.features.spans import overlap
 from affectflow.pipeline.corpora.parsing.spelling import as_written
 from affectflow.pipeline.corpora.reader import Listing
@@ -21,12 +20,14 @@ from affectflow.pipeline.corpora.readers.cmu import (
     checked_span,
 )
 from affectflow.pipeline.corpora.readers.mmsa_layout import Footage
+from affectflow.pipeline.corpora.readers.mosei_emotions import read_ratings, with_emotions
 from affectflow.pipeline.corpora.readers.video_splits import mosei_parts
 from affectflow.pipeline.corpora.sentiment import SENTIMENT
 from affectflow.records import SCALE, Problem, Split, Utterance
 from affectflow.sheets.sheet import read_lines, read_sheet
 
 TRANSCRIPT_LINE = re.compile(r".+?___(\d+)___(-?\d+\.?\d*)___(-?\d+\.?\d*)___(.*)")
+LABEL_FILES = ("CMU_MOSEI_Labels.csd", "CMU_MOSEI_All_Labels.csd")
 MIN_OVERLAP = 0.8  # intersection over union at which a label's interval is a transcript segment's
 EMOTION_SCALE = (0.0, 3.0)
 ANSWERS = dict(
@@ -68,13 +69,15 @@ class Mosei(CmuReader):
             replace(row, problems=(*row.problems, doubt)) if row.recording in MISTIMED else row
             for row in listing.utterances
         ]
+        if path and self.options.target == "emotions" and (labels := self.tree.named(*LABEL_FILES)):
+            rows = with_emotions(rows, labels)
         return replace(listing, utterances=rows)
 
     def _read_cmu(self) -> Listing:
         segments = self._transcripts()
         exports = [path for path in self.tree.with_suffix(".csv") if path.parent.name.lower() == "labels"]
         notes = {}
-        if path := self.tree.named("CMU_MOSEI_Labels.csd", "CMU_MOSEI_All_Labels.csd"):
+        if path := self.tree.named(*LABEL_FILES):
             ratings, source = list(_from_csd(path, segments)), self.tree.relative(path)
         elif exports:
             answers = self._answers(exports)
@@ -132,19 +135,9 @@ def _from_answers(
 
 def _from_csd(path: Path, segments: Mapping[str, Mapping[str, Segment]]) -> Iterator[Rating]:
     """Its rows have times but no segment number, so they are joined to the transcripts by time."""
-    from affectflow.features.published.sequences import open_sequences
-
-    labels = open_sequences(path)
-    for video in labels.keys:
+    for video, ratings in read_ratings(path):
         free = dict(segments.get(video, {}))
-        scores = labels.scores(video)
-        if scores.shape[1] != 1 + len(MOSEI_EMOTIONS):
-            raise AffectflowError(
-                f"{path}: '{video}' has {scores.shape[1]} values a row, and MOSEI has seven."
-            )
-        for index, (values, span) in enumerate(
-            zip(scores.tolist(), labels.intervals(video).tolist(), strict=True)
-        ):
+        for index, (span, values) in enumerate(ratings):
             emotions = dict(zip(MOSEI_EMOTIONS, values[1:], strict=True))
             shares = {number: _share(span, other.span) for number, other in free.items() if other.span}
             best = max(shares, key=shares.__getitem__, default="")
@@ -152,7 +145,7 @@ def _from_csd(path: Path, segments: Mapping[str, Mapping[str, Segment]]) -> Iter
                 yield Rating(video, free.pop(best), values[0], emotions)
             else:
                 problem = Problem("label", "suspect", "no transcript segment has this label's times")
-                yield Rating(video, Segment(f"label{index}", tuple(span)), values[0], emotions, (problem,))
+                yield Rating(video, Segment(f"label{index}", span), values[0], emotions, (problem,))
 
 
 def _share(first: Span, second: Span) -> float:
@@ -177,6 +170,7 @@ def _row(rating: Rating, footage: Footage) -> Utterance:
         as_written(text),
         text,
         recording=rating.video,
+        position=rating.segment.span[0] if rating.segment.span else None,
         audio=audio,
         video=video,
         extras=rating.emotions,

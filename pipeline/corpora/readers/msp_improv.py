@@ -6,7 +6,7 @@ It is released under an agreement with the MSP laboratory of the University of T
 import re
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
@@ -15,6 +15,7 @@ from affectflow.pipeline.corpora.parsing.spelling import without_events
 from affectflow.pipeline.corpora.parsing.tree import AUDIO_SUFFIXES, VIDEO_SUFFIXES, Shelf, seconds
 from affectflow.pipeline.corpora.reader import Counts, Listing
 from affectflow.pipeline.corpora.readers.pairs import FOUR_EMOTIONS, PairedReader, left_out
+from affectflow.pipeline.corpora.several_labels import from_extras
 from affectflow.records import Target, Utterance
 from affectflow.sheets.sheet import read_lines
 
@@ -25,6 +26,8 @@ DIMENSIONS = {"A": "activation", "V": "valence", "D": "dominance", "N": "natural
 CLASSES = dict(zip("AHNS", FOUR_EMOTIONS, strict=True))
 MMIN_KIND = "S"  # improvised clips other than the target sentence
 MMIN_MIN_SECONDS = 1.0
+RATED = Target("dimensions", outputs=("valence", "activation", "dominance"), scales=((1.0, 5.0),) * 3)
+TURNS = Counts(8438)
 COUNTS = {
     "all": Counts(7787, classes={"angry": 792, "happy": 2640, "neutral": 3470, "sad": 885}),  # HiCMAE's lists
     "mmin": Counts(3819, classes={"angry": 460, "happy": 999, "neutral": 1733, "sad": 627}),
@@ -46,7 +49,7 @@ class MspImprov(PairedReader):
     sessions = 6
 
     class Options(PairedReader.Options):
-        target: Literal["four_class"] = "four_class"
+        target: Literal["four_class", "dimensions"] = "four_class"
         subset: Literal["all", "mmin"] = "all"
         """`mmin` keeps the improvised clips of a second or more that are not the target sentence."""
 
@@ -60,12 +63,12 @@ class MspImprov(PairedReader):
             raise self.wrong_root("Evalution.txt or Evaluation.txt")
         videos, sounds = Shelf(self.tree, VIDEO_SUFFIXES, _name), Shelf(self.tree, AUDIO_SUFFIXES, _name)
         transcripts = self._transcripts()
-        rows = []
+        rows, by_class = [], self.options.target != "dimensions"
         omitted: Counter[str] = Counter()
         for rated in sorted(set(self._consensuses(path))):
             video = videos.media(rated.name)
             audio = sounds.media(rated.name) or video
-            if rated.code not in CLASSES:
+            if by_class and rated.code not in CLASSES:
                 omitted[f"rated {rated.code}"] += 1
             elif self.options.subset == "mmin" and rated.kind != MMIN_KIND:
                 omitted[f"of kind {rated.kind}"] += 1
@@ -77,7 +80,7 @@ class MspImprov(PairedReader):
                 rows.append(
                     Utterance(
                         rated.name,
-                        CLASSES[rated.code],
+                        CLASSES.get(rated.code, rated.code),
                         without_events(original),
                         original,
                         speaker=rated.actor,
@@ -93,7 +96,11 @@ class MspImprov(PairedReader):
             "rows left out": left_out(omitted),
         }
         target, unmatched = Target("emotion", FOUR_EMOTIONS), videos.unmatched() + sounds.unmatched()
-        return Listing(target, rows, self.standard_folds(rows), notes, COUNTS[self.options.subset], unmatched)
+        listing = Listing(target, rows, None, notes, COUNTS[self.options.subset], unmatched)
+        if not by_class:
+            usual = TURNS if self.options.subset == "all" else None
+            listing = from_extras(replace(listing, usual=usual), RATED, "the raters' means")
+        return replace(listing, split=self.standard_folds(listing.utterances))
 
     def _transcripts(self) -> dict[str, Path]:
         """Other archives have text files of the same names: alignments are none, and transcriptions win."""

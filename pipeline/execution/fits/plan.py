@@ -202,7 +202,7 @@ class Plan:
     def _outputs(self, cached: CachedFit, weights: str, split: Split) -> dict[Condition, Path]:
         data, fit = self.data, cached.fit
         rows = data.store.rows(split, fit.fold)
-        digest = data.digest(rows, self.trainer(fit.options).text_model, self.train.by_speaker)
+        digest = self.trainer(fit.options).digest(rows)
         key = [weights, digest, data.coverage.tested, testing.VERSION]
         files = {each: cached.outputs([key, each.name]) for each in self.conditions.scored}
         self.used.update(files.values())

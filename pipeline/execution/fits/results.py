@@ -19,6 +19,7 @@ from affectflow.training.evaluation import results as files
 from affectflow.training.evaluation.notes import result_notes
 from affectflow.training.fitting import checkpoint
 from affectflow.training.fitting.trainer import Trained
+from affectflow.training.tasks.registry import task_of
 
 Fits = dict[CachedFit, Trained]
 
@@ -26,8 +27,10 @@ Fits = dict[CachedFit, Trained]
 def write_fits(plan: Plan, models: Path, results: Path) -> None:
     by_seed = zip(*(fold.fits for fold in plan.folds), strict=True)
     fits = {cached: cached.trained() for folds in by_seed for cached in folds}
-    tested = (plan.folds[cached.fit.fold].fits[cached]["test"].cached for cached in fits)
-    finals = {cached: fits.get(cached) or cached.trained() for cached in tested}
+    finals: Fits = {}
+    for first, trained in fits.items():
+        final = plan.folds[first.fit.fold].fits[first]["test"].cached
+        finals[final] = fits.get(final) or final.trained().calibrated_as(trained)
     for cached, trained in finals.items():
         fit = cached.fit
         card = checkpoint.Card(
@@ -81,14 +84,14 @@ def _about(plan: Plan, fits: Fits) -> dict[str, Any]:
 
 
 def _predictions(plan: Plan, fits: Fits, scoring: Fits, split: Split) -> Iterator[pd.DataFrame]:
-    data = plan.data
+    data, task = plan.data, task_of(plan.data.store.info.corpus.target)
     for cached, trained in zip(fits, scoring.values(), strict=True):
         fit, rows = cached.fit, data.store.rows(split, cached.fit.fold)
         for condition, path in plan.folds[fit.fold].fits[cached][split].files.items():
             if not (tested := read_tested(path)):
                 raise AffectflowError(f"{fit.name} was removed from the cache meanwhile. Run again.")
             made = trained.spec.labels.columns(tested.outputs)
-            yield pd.DataFrame(
+            yield task.table(
                 {
                     "id": data.ids(rows),
                     "seed": fit.seed,
@@ -105,18 +108,19 @@ def _predictions(plan: Plan, fits: Fits, scoring: Fits, split: Split) -> Iterato
 
 
 def _generated(plan: Plan, fits: Fits) -> Iterator[pd.DataFrame]:
-    truth = dict(zip(plan.data.store.ids, plan.data.store.column("label"), strict=True))
+    store = plan.data.store
+    truth, task = dict(zip(store.ids, store.labels, strict=True)), task_of(store.info.corpus.target)
     for cached, trained in fits.items():
         for modality, (places, outputs) in trained.generated.items():
             if ids := [trained.spec.training_ids[place] for place in places]:
-                yield pd.DataFrame(
+                yield task.table(
                     {
                         "id": ids,
                         "seed": cached.fit.seed,
                         "fold": cached.fit.fold,
                         "modality": modality,
                         "truth": [truth[id_] for id_ in ids],
-                        "generated": trained.spec.labels.decode(np.array(outputs)),
+                        "generated": trained.spec.labels.decode_scores(np.array(outputs)),
                     }
                 )
 

@@ -1,5 +1,10 @@
 """Every corpus, in every layout, from its own files to a trained model."""
 
+import json
+import re
+from itertools import count, islice
+from unittest.mock import patch
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -11,6 +16,7 @@ from affectflow.records import MODALITIES
 from affectflow.store.tables import read_table
 from tests.builders import corpora
 from tests.builders.corpora_features import csd_folder, mmsa_content, write_pickle
+from tests.builders.methods import small
 from tests.builders.store import make_rows, write_store, write_text_model
 from tests.builders.workspace import affectflow, make_workspace, set_params
 
@@ -24,6 +30,7 @@ LAYOUTS = {
     "meld": (corpora.meld, {"reader": "meld", "max_missing": 0.3}, 9, 3),
     "msp_improv": (corpora.msp_improv, {"reader": "msp_improv", "folds": 6}, 25, 25),
 }
+LOOKED_INTO = ("mosei_cmu", "iemocap", "meld")
 QUICK_METHOD = {"methods": {"late_fusion": {"kind": "late_fusion", "epochs": 1}}}
 SEMITONE_ORIGIN_HZ = 27.5
 
@@ -37,24 +44,30 @@ def is_complete(condition):
     return len(condition) if set(condition) <= set("avt") else 0
 
 
-@pytest.fixture(scope="module")
-def workspace(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("corpora")
+def built(folder, corpora, params=QUICK_METHOD):
+    """`corpora` has some of `LAYOUTS`, each with further options."""
     entries = {
-        name: {**options, "root": str(build(folder / name))} for name, (build, options, *_) in LAYOUTS.items()
+        name: {**LAYOUTS[name][1], **options, "root": str(LAYOUTS[name][0](folder / name))}
+        for name, options in corpora.items()
     }
-    params = {
-        "corpora": entries,
-        "extractors.bert.model": str(write_text_model(folder / "bert")),
-        **QUICK_METHOD,
-    }
+    params = {"corpora": entries, "extractors.bert.model": str(write_text_model(folder / "bert")), **params}
     workspace = make_workspace(folder / "ws", "--method", "late_fusion", params=params)
     affectflow(workspace, "run")
     return workspace
 
 
-@pytest.mark.parametrize("corpus", LAYOUTS)
-def test_raw_files_become_a_store_and_a_trained_model(workspace, corpus):
+@pytest.fixture(scope="module")
+def workspace(tmp_path_factory):
+    return built(tmp_path_factory.mktemp("corpora"), {name: {} for name in LOOKED_INTO})
+
+
+@pytest.mark.parametrize(
+    "corpus", [pytest.param(name, marks=[pytest.mark.long] * (name not in LOOKED_INTO)) for name in LAYOUTS]
+)
+def test_raw_files_become_a_store_and_a_trained_model(request, corpus, tmp_path):
+    workspace = (
+        request.getfixturevalue("workspace") if corpus in LOOKED_INTO else built(tmp_path, {corpus: {}})
+    )
     store = open_store(workspace / "data" / corpus)
     assert (len(store), predictions_of(workspace, corpus).id.nunique()) == LAYOUTS[corpus][2:]
     for modality in MODALITIES:
@@ -92,6 +105,50 @@ def test_melds_corrupt_and_absent_clips_keep_their_text(workspace):
     assert "unreadable" in reasons["train_dia0_utt2"]
     assert "absent" in reasons["dev_dia0_utt2"]
     assert store.stream("text").valid.all()
+
+
+@pytest.mark.long
+def test_several_labels_go_from_raw_files_to_the_report_and_to_predict(tmp_path):
+    def varied(build, pattern, line):
+        """The built trees give every row the same ratings."""
+
+        def with_other_ratings(root):
+            numbers = (1 + n % 9 / 2 for n in count())
+            for path in sorted(build(root).rglob("[!.]*.[tc][xs][tv]")):
+                path.write_text(re.sub(pattern, lambda _: line(*islice(numbers, 4)), path.read_text()))
+            return root
+
+        return with_other_ratings
+
+    trees = {
+        "iemocap": varied(corpora.iemocap, r"2.0000, 3.5000, 3.0000", "{}, {}, {}".format),
+        "msp_improv": varied(corpora.msp_improv, r"A:2.6.*D:3.000000", "A:{}; V:{}; D:{}".format),
+        "mosei_cmu": varied(
+            lambda root: corpora.mosei_cmu(root, "answers"),
+            r"(?m),2,3,0,0,1,0$",
+            lambda *numbers: "".join(f",{int(n > 4)}" for n in numbers) + ",0,1",
+        ),
+    }
+    targets = {name: {"target": "emotions" if name == "mosei_cmu" else "dimensions"} for name in trees}
+    targets["iemocap"]["max_missing"] = 0.6  # Its further turns have no words.
+    methods = {
+        "methods": {kind: {"kind": kind, **small(kind, epochs=1)} for kind in ("late_fusion", "self_mm")}
+    }
+    with patch.dict(LAYOUTS, {name: (build, LAYOUTS[name][1]) for name, build in trees.items()}):
+        workspace = built(tmp_path, targets, methods)
+    assert [predictions_of(workspace, name).groupby("output").id.nunique().tolist() for name in trees] == [
+        [40] * 3,
+        [37] * 3,
+        [2] * 6,
+    ]
+    page = (workspace / "report/index.html").read_text()
+    assert all(words in page for words in ("CCC", "Micro-F1", "for dominance", "for disgust"))
+    clip, text = corpora.demo_clip(0)
+    for name, outputs in (("iemocap", 3), ("mosei_cmu", 6)):
+        answer = affectflow(workspace, "predict", f"models/{name}/late_fusion", clip, "--text", text)
+        assert len(json.loads(answer.splitlines()[-1])["prediction"]) == outputs
+    affectflow(workspace, "inspect", "iemocap", "Ses01F_impro05a_F000")
+    assert "label valence " in (workspace / "inspect/iemocap/Ses01F_impro05a_F000.html").read_text()
 
 
 @pytest.mark.long

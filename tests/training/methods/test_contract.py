@@ -16,8 +16,18 @@ from affectflow.training.evaluation.passes import run_subsets
 from affectflow.training.method import Teacher
 from affectflow.training.methods.registry import METHODS
 from affectflow.training.predict import predict
+from tests.builders.dialogues import DIALOGUE_METHODS
 from tests.builders.methods import Untrained, small
-from tests.builders.store import CLASSES, SCORE, make_rows, train_into, with_gaps, write_store
+from tests.builders.store import (
+    CLASSES,
+    DIMENSIONS,
+    FLAGS,
+    SCORE,
+    make_rows,
+    train_into,
+    with_gaps,
+    write_store,
+)
 
 CONDITIONS = ("avt", "av", "at", "vt", "a", "v", "t")
 BY_WORD = ("ctfn", "mfn")
@@ -25,6 +35,7 @@ pytestmark = pytest.mark.parametrize("kind", list(METHODS))
 
 _STUDENT = ("embeddings", "cascade.blocks")
 _BACKBONE = ("trunk", "pool", "head")
+_ENHANCED = ("project", "speakers", "pairs", "reduce")
 REACHED = {
     "robust": {"task": ("model", "text", "head")},
     "mfn": {"task": ("lstms", "attention", "proposal", "retain", "update", "head")},
@@ -82,6 +93,16 @@ REACHED = {
         "polarity": ("embeddings", "from_others", "from_mask", "project", "votes"),
         "reconstruction": ("embeddings", "from_others", "from_mask"),
         "alignment": ("embeddings", "from_others", "from_mask", "project"),
+    },
+    "gcnet": {
+        "task": ("over_turns", "by_time", "by_speaker", "head"),
+        "reconstruction": ("over_turns", "by_time", "by_speaker", "restore"),
+    },
+    "momke": {"task": ("project", "experts", "routers", "fuse", "head")},
+    "sdt": {
+        "task": (*_ENHANCED, "fusion", "head."),
+        "unimodal": (*_ENHANCED, "heads"),
+        "distillation": (*_ENHANCED, "heads"),
     },
     "late_fusion": {"task": ("summaries", "head")},
     "tfn": {"task": ("summaries", "head")},
@@ -146,7 +167,8 @@ def test_each_loss_reaches_just_its_own_modules_and_never_a_teacher(kind, score_
     untrained = Untrained(score_store, kind)
     phase = untrained.last_phase()
     untrained.model.train()
-    conditions = CONDITIONS * 3 if kind in ("mmin", "if_mmin", "tate", "emmr", "mran") else ["avt"] * 21
+    repairs = kind in ("mmin", "if_mmin", "tate", "emmr", "mran", "gcnet")
+    conditions = CONDITIONS * 3 if repairs else ["avt"] * 21
     for epoch in (1, 2, 3):  # Self-MM's generated labels first differ from the truth in its third epoch.
         lesson = untrained.lesson(*conditions, epoch=epoch)
         terms = {name: term for update in phase.updates for name, term in update.losses(lesson).items()}
@@ -251,7 +273,16 @@ def test_any_store_trains_or_is_refused_at_once(
     options = small(
         kind, epochs=1, step_erasure=True, **({"anchor_model": str(text_model)} if kind == "mran" else {})
     )
-    needs_two = kind not in ("robust", "self_mm", "late_fusion", "tfn", "lmf", "mfn", "misa")
+    needs_two = kind not in (
+        "robust",
+        "self_mm",
+        "late_fusion",
+        "tfn",
+        "lmf",
+        "mfn",
+        "misa",
+        *DIALOGUE_METHODS,
+    )
     if (needs_two and len(modalities) == 1) or (kind in BY_WORD and streams == "frames"):
         with pytest.raises(AffectflowError, match=f"'{kind}' needs"):
             train_into(tmp_path, store, kind, options, streams=streams)
@@ -263,6 +294,20 @@ def test_any_store_trains_or_is_refused_at_once(
         if target.classes
         else predictions.prediction.std() > 0
     )
+
+
+@pytest.mark.parametrize("target", [DIMENSIONS, FLAGS], ids=["scores", "flags"])
+def test_several_labels_a_row_train_or_are_refused_at_once(kind, tmp_path, target):
+    store = write_store(tmp_path / "store", with_gaps(make_rows((17, 8, 8), target)), target)
+    train = {"protocols": ["P3", "P4"], "rates": [0.5], "task": {"loss": "ccc", "class_weights": True}}
+    options = small(kind, epochs=1, batch_size=16)
+    if kind in ("emmr", "mran"):
+        with pytest.raises(AffectflowError, match=f"'{kind}' goes by each row's one class"):
+            train_into(tmp_path, store, kind, options, **train)
+        return
+    found = train_into(tmp_path, store, kind, options, **train)
+    assert found.groupby("output").size().to_dict() == dict.fromkeys(target.outputs, 8 * 9)
+    assert found.prediction.isin([0, 1]).all() if target.flags else found.prediction.nunique() > 8 * 9
 
 
 def test_streams_of_one_step_are_trained_on_and_tested_in_every_protocol(kind, tmp_path):

@@ -1,4 +1,4 @@
-"""Every method, with its default options, on a store in which each modality is a noisy view of the label."""
+"""Every method of single rows, with its defaults, where each modality is a noisy view of the label."""
 
 import time
 
@@ -6,10 +6,14 @@ import numpy as np
 import pytest
 
 from affectflow.training.methods.registry import METHODS
+from tests.builders.dialogues import DIALOGUE_METHODS
 from tests.builders.store import make_rows, train_into, write_store
 
 FOR_MISSING_MODALITIES = ("robust", "mmin", "if_mmin", "tate", "emmr", "ctfn", "missmodal", "mran")
-RUNS = [*((kind, {}) for kind in METHODS), ("late_fusion", {"modality_dropout": 0.5})]
+RUNS = [
+    *((kind, {}) for kind in METHODS if kind not in DIALOGUE_METHODS),
+    ("late_fusion", {"modality_dropout": 0.5}),
+]
 
 
 @pytest.fixture(scope="module")

@@ -49,7 +49,8 @@ def is_classes(node, aliases):
             return is_classes(inner, aliases)
         case ast.Name(id=name) if name in aliases:
             return True
-    return name_of(node) == "classes"
+    of_a_target = isinstance(node, ast.Attribute) and name_of(node.value) in ("target", "labels")
+    return name_of(node) == "classes" or (of_a_target and node.attr in ("outputs", "flags"))
 
 
 def aliases_in(tree):
@@ -91,6 +92,8 @@ def branches(source):
     "snippet",
     [
         "if target.classes: pass",
+        "if info.corpus.target.outputs: pass",
+        "kind = 'a' if target.flags else 'b'",
         "width = len(spec.labels.classes) or 1",
         "names = info.corpus.target.classes or POLARITIES",
         "kind = 'a' if not coding.classes else 'b'",

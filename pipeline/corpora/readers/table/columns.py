@@ -31,16 +31,19 @@ class TableColumns:
     unread: Sheet
     """Those that are neither read nor ignored."""
     ignored: list[str]
+    labels: Sheet
+    """Those of `label_columns`."""
 
 
 def read_columns(path: Path, options: TableOptions) -> TableColumns:
     sheet = _read(path, options)
     ignored = {_find(sheet, header, "ignore_columns") for header in options.ignore_columns}
     chosen = {ours: _find(sheet, header, "columns") for ours, header in options.columns.items() if header}
+    labels = {header: _find(sheet, header, "label_columns") for header in options.label_columns}
     # A file's name may serve as the id as well.
-    taken = ignored | {name for ours, name in chosen.items() if ours != "id"}
+    taken = ignored | set(labels.values()) | {name for ours, name in chosen.items() if ours != "id"}
     free = [name for name in sheet.columns if name not in taken]
-    for ours in COLUMNS:
+    for ours in (name for name in COLUMNS if name in options.required or name not in REQUIRED):
         found = [name for name in free if _is_called(name, ours)]
         if ours in options.columns:
             ignored |= {name for name in found if name == ours or not options.columns[ours]}
@@ -51,7 +54,7 @@ def read_columns(path: Path, options: TableOptions) -> TableColumns:
     if "duration" in chosen and "start" not in chosen and "duration" not in options.columns:
         # With no start it describes the file, and is often rounded or in another unit.
         ignored.add(chosen.pop("duration"))
-    if lacking := [ours for ours in REQUIRED if ours not in chosen]:
+    if lacking := [ours for ours in options.required if ours not in chosen]:
         raise AffectflowError(f"{path}: the column {lacking[0]} is needed. Name it under `columns`.")
     unread = [name for name in free if name not in ignored and name not in chosen.values()]
     if "split" not in chosen and "split" not in options.columns:
@@ -64,6 +67,7 @@ def read_columns(path: Path, options: TableOptions) -> TableColumns:
         sheet.selected(chosen),
         sheet.selected({name: name for name in unread}),
         [header for name, header in sheet.headers.items() if name in ignored - set(chosen.values())],
+        sheet.selected(labels),
     )
     _require_content(columns, options)
     return columns
@@ -74,12 +78,12 @@ def _is_called(name: str, ours: str) -> bool:
 
 
 def _read(path: Path, options: TableOptions) -> Sheet:
-    required = {ours: column_name(options.columns.get(ours) or ours) for ours in REQUIRED}
+    required = {ours: column_name(options.columns.get(ours) or ours) for ours in options.required}
     try:
         return read_sheet(path, list(required.values()), encoding=options.encoding)
     except NoColumnError as error:
         headers = {column_name(header): header for header in error.nearest if column_name(header)}
-        ours = next(ours for ours in REQUIRED if required[ours] not in headers)
+        ours = next(ours for ours in required if required[ours] not in headers)
         could = [
             header
             for name, header in headers.items()

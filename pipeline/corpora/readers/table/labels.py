@@ -7,7 +7,7 @@ from math import isclose
 from affectflow.errors import AffectflowError
 from affectflow.pipeline.corpora.readers.table.cells import categories, given, some
 from affectflow.pipeline.corpora.readers.table.options import TableOptions
-from affectflow.records import Target
+from affectflow.records import Label, Target
 from affectflow.sheets.remedies import offer
 from affectflow.sheets.sheet import Sheet
 
@@ -24,7 +24,7 @@ ROUNDING = 0.05  # of a mean that is shown with one decimal
 ROWS_PER_CODE = 3  # fewer rows than this show nothing about their scale
 
 
-def read_labels(sheet: Sheet, options: TableOptions) -> tuple[Target, Sequence[float | str]]:
+def read_labels(sheet: Sheet, options: TableOptions) -> tuple[Target, Sequence[Label]]:
     rows = sheet.rows
     for row in rows:
         if not given(row["label"]):
@@ -32,11 +32,12 @@ def read_labels(sheet: Sheet, options: TableOptions) -> tuple[Target, Sequence[f
     if options.target != "classes":
         numeric = [row for row in rows if row.is_number("label") or not any(map(str.isalpha, row["label"]))]
         if options.target or options.bounds or len(numeric) > len(rows) / 2:
-            scores = [row.value("label", options.bounds) for row in rows]
-            _refuse_total(sheet, scores)
+            bounds = options.scale_of("label")
+            scores = [row.value("label", bounds) for row in rows]
+            refuse_total(sheet, scores)
             if not options.target and not options.bounds:
                 _refuse_codes(sheet, scores, options)
-            return Target("score", bounds=options.bounds), scores
+            return Target("score", bounds=bounds), scores
         if odd := next((row for row in rows if row.is_number("label")), None):
             raise odd.error(
                 f"label is the number {odd['label']}, and others are names."
@@ -48,9 +49,9 @@ def read_labels(sheet: Sheet, options: TableOptions) -> tuple[Target, Sequence[f
     return Target("class", tuple(sorted(set(labels)))), labels
 
 
-def sign_advice(scores: Sequence[float | str], options: TableOptions) -> str:
+def sign_advice(scores: Sequence[float], options: TableOptions) -> str:
     """What to set where `binary` or `three_class` meets scores that are all on one side."""
-    low, high = (int(end) if end.is_integer() else end for end in (f(map(float, scores)) for f in (min, max)))
+    low, high = (int(end) if end.is_integer() else end for end in (f(scores) for f in (min, max)))
     middle = (low + high) / 2
     scale = (
         f"If they are a scale on which {middle:g} is neutral and less is negative",
@@ -59,7 +60,7 @@ def sign_advice(scores: Sequence[float | str], options: TableOptions) -> str:
     return offer(("If the numbers stand for classes", options.as_classes()), *[scale] * (0 <= low < high))
 
 
-def _refuse_total(sheet: Sheet, scores: Sequence[float]) -> None:
+def refuse_total(sheet: Sheet, scores: Sequence[float]) -> None:
     """A spreadsheet's closing line has a name and a number, in any language, and no clip or transcript."""
     empty = [row for row in sheet.rows if not row["media"] and not row["text"]]
     if len(scores) > 1 and len(empty) == 1 and empty[0] is sheet.rows[-1]:

@@ -7,7 +7,7 @@ from pydantic import BeforeValidator, Field, PositiveFloat, field_validator, mod
 from affectflow.options import suggestion
 from affectflow.pipeline.corpora.reader import Reader
 from affectflow.pipeline.corpora.splits import SplitUnit
-from affectflow.records import Split
+from affectflow.records import Bounds, Split
 from affectflow.sheets.sheet import column_name
 
 ColumnName = Literal[
@@ -28,10 +28,14 @@ CellTexts = Annotated[
 
 
 class TableOptions(Reader.Options):
-    target: Literal["score", "classes", "binary", "three_class"] | None = None
+    target: Literal["score", "classes", "binary", "three_class", "multi_label"] | None = None
     """Unless set, labels that are all numbers are scores, and others are classes."""
-    bounds: tuple[float, float] | None = None
+    label_columns: CellTexts = Field(default_factory=list)
+    """The headers of several scores, or with `target: multi_label` of flags, in place of `label`."""
+    bounds: Bounds | None = None
     """The scale of a score, such as [-3, 3]. A label outside it is an error."""
+    label_bounds: dict[CellText, Bounds] = Field(default_factory=dict)
+    """For each of `label_columns` whose scale is not `bounds`, its own."""
     face: Literal["largest", "speaker"] = "largest"
     """Whose face to follow where a picture shows several."""
     columns: dict[str, CellText | None] = Field(default_factory=dict)
@@ -47,10 +51,10 @@ class TableOptions(Reader.Options):
     blank_means: dict[SplitUnit, Blank] = Field(default_factory=dict)
     """For speaker and recording, whether a blank cell repeats the row above or is unknown."""
 
-    @field_validator("bounds")
+    @field_validator("bounds", "label_bounds")
     @classmethod
-    def _ascending(cls, bounds: tuple[float, float]) -> tuple[float, float]:
-        if bounds[0] >= bounds[1]:
+    def _ascending(cls, bounds: Any) -> Any:
+        if any(low >= high for low, high in (bounds.values() if isinstance(bounds, dict) else [bounds])):
             raise ValueError("give the lowest score, then the highest.")
         return bounds
 
@@ -82,6 +86,28 @@ class TableOptions(Reader.Options):
             if column_name(header) in ignored:
                 raise ValueError(f"'{header}' is under both `columns` and `ignore_columns`. Remove one.")
         return self
+
+    @model_validator(mode="after")
+    def _agree_on_several_labels(self) -> Self:
+        names = list(map(column_name, self.label_columns))
+        if self.target == "multi_label" and (self.bounds or self.label_bounds or not names):
+            raise ValueError("`target: multi_label` needs `label_columns`, and flags have no bounds.")
+        if names and (self.target not in (None, "score", "multi_label") or "label" in self.columns):
+            raise ValueError("`label_columns` are scores or flags, and take the place of the column `label`.")
+        if len(set(names)) < len(names) or set(names) & set(map(column_name, self.ignore_columns)):
+            raise ValueError("a header under `label_columns` is listed twice, or is ignored too.")
+        if unknown := [name for name in self.label_bounds if column_name(name) not in names]:
+            raise ValueError(f"'{unknown[0]}' is under `label_bounds`, but not under `label_columns`.")
+        return self
+
+    @property
+    def required(self) -> tuple[str, ...]:
+        """Our names of the columns that the table must have."""
+        return ("id",) if self.label_columns else REQUIRED
+
+    def scale_of(self, header: str) -> Bounds | None:
+        own = {column_name(name): scale for name, scale in self.label_bounds.items()}
+        return own.get(column_name(header), self.bounds)
 
     def mapping(self, **headers: str | None) -> dict[str, Any]:
         """The option that reads these headers under our names, and not as what they were before."""

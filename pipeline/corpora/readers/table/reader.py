@@ -17,13 +17,14 @@ from affectflow.pipeline.corpora.reader import Listing, Reader
 from affectflow.pipeline.corpora.readers.table import parts as table_parts
 from affectflow.pipeline.corpora.readers.table.cells import given
 from affectflow.pipeline.corpora.readers.table.columns import TableColumns, read_columns
+from affectflow.pipeline.corpora.readers.table.label_columns import read_label_columns
 from affectflow.pipeline.corpora.readers.table.labels import read_labels, sign_advice
 from affectflow.pipeline.corpora.readers.table.names import read_names, refuse_gaps
 from affectflow.pipeline.corpora.readers.table.options import COLUMNS, TableOptions
 from affectflow.pipeline.corpora.readers.table.spans import read_clips, refuse_shared_files
 from affectflow.pipeline.corpora.readers.table.unread import refuse_unread
-from affectflow.pipeline.corpora.sentiment import BY_SIGN, with_target
-from affectflow.records import SPLITS, Media, Problem, Split, Utterance
+from affectflow.pipeline.corpora.sentiment import BY_SIGN, scores_of, with_target
+from affectflow.records import SPLITS, Label, Media, Problem, Split, Utterance
 from affectflow.sheets.remedies import offer
 from affectflow.sheets.sheet import Row, Sheet
 
@@ -46,7 +47,11 @@ class Table(Reader):
         columns = read_columns(self._path(), self.options)
         sheet = columns.ours
         ids = sheet.keyed(row.identifier("id") for row in sheet.rows)
-        target, labels = read_labels(sheet, self.options)
+        target, labels = (
+            read_label_columns(columns.labels, sheet, self.options)
+            if self.options.label_columns
+            else read_labels(sheet, self.options)
+        )
         column = table_parts.split_column(sheet, self.options)
         parts: Sequence[str] = []
         if column:
@@ -77,7 +82,7 @@ class Table(Reader):
         )
         if self.options.target not in BY_SIGN:
             return listing
-        return with_target(listing, self.options.target, sign_advice(labels, self.options))
+        return with_target(listing, self.options.target, sign_advice(scores_of(rows), self.options))
 
     def _path(self) -> Path:
         if self.root.is_file():
@@ -93,9 +98,7 @@ class Table(Reader):
             raise AffectflowError(f"{self.root} holds {names}, which differ.{offer(*choices)}")
         return tables[0]
 
-    def _row(
-        self, id_: str, row: Row, label: float | str, names: Sequence[str | None], clip: Media
-    ) -> Utterance:
+    def _row(self, id_: str, row: Row, label: Label, names: Sequence[str | None], clip: Media) -> Utterance:
         speaker, recording = names
         audio = clip if _exists(clip.path) else None
         own_file = Path(os.path.relpath(clip.path, row.sheet.path.parent)).as_posix() if clip.path else None
@@ -106,6 +109,7 @@ class Table(Reader):
             row["text"],
             speaker=speaker,
             recording=recording or own_file,
+            position=clip.start,
             audio=audio,
             video=audio and replace(audio, face=self.options.face),
         )
