@@ -24,7 +24,7 @@ class SummaryOptions(StatisticsOptions):
     weight_averaging: Dropout = 0.99
     dropout: Dropout = 0.2
     text_dropout: Dropout = by_corpus(0.5)
-    """Of the stored vectors' values."""
+    """Of the stored vectors' values. Null is valid, since it stands in params that `init` once wrote."""
 
 
 class Summaries(nn.Module):
