@@ -179,8 +179,6 @@ class Utterance:
     speaker: str | None = None
     recording: str | None = None
     """The video or dialog that it was cut from."""
-    position: float | None = None
-    """Its place in the recording, from 0. A reader may give a start time, or leave it to the id's numbers."""
     audio: Media | None = None
     video: Media | None = None
     """None where the file is absent."""
@@ -191,6 +189,8 @@ class Utterance:
     extras: Mapping[str, float] = field(default_factory=dict)
     """Further labels, such as MOSEI's emotions. Each becomes a column of the store."""
     problems: tuple[Problem, ...] = ()
+    position: float | None = None
+    """Its place in the recording, from 0. A reader may give a start time, or leave it to the id's numbers."""
 
 
 def media_of(row: Utterance | Clip) -> list[Media]:

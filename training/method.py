@@ -138,8 +138,8 @@ class Phase:
     decays: bool = False
     """The learning rate falls linearly over the second half of the epochs."""
     sampler: Sampler = show_all
-    validate_on: ValidateOn = "complete"
-    """The fixed conditions that validation pools. With modality dropout, `complete` becomes `all`."""
+    validate_on: ValidateOn | tuple[Modality, ...] = "complete"
+    """The fixed conditions that validation pools, or one. With modality dropout, `complete` becomes `all`."""
     compares_rows: bool = False
     """A loss compares the rows of a batch, so the loop may not regroup them by length."""
     trains_teacher: bool = False

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from affectflow.errors import AffectflowError
 from affectflow.records import Modality, Split, Utterance, Word
 from affectflow.store.manifest import annotation_fields
 from affectflow.store.parquet import FLAGS, TIMES, matrix_type, write_rows
@@ -59,6 +60,9 @@ def write_aligned(path: Path, recipe: Recipe, rows: Iterable[AlignedRow], extras
         has_grid = modality != "text" and recipe.grid_step is not None
         for name in (modality, f"{modality}_grid") if has_grid else (modality,):
             fields += [(name, matrix_type(len(stream.pooled_names))), (f"{name}_valid", FLAGS)]
+    names = [name for name, _ in fields]
+    if taken := [name for name in extras if names.count(name) > 1]:
+        raise AffectflowError(f"The further label '{taken[0]}' has the name of a store's column. Rename it.")
     write_rows(path, pa.schema(fields), (_cells(row, extras) for row in rows), recipe.model_dump(mode="json"))
 
 

@@ -44,6 +44,7 @@ class Feed:
         }
         self._gains = {source.modalities.index(modality): each.gain for modality, each in normalisers.items()}
         self.available: Flags = source.lengths(rows, self._allowed) > 0
+        self._turns = np.flatnonzero(self.available.any(1))
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -67,8 +68,9 @@ class Feed:
 
     @cached_property
     def dialogues(self) -> list[Rows]:
-        """The places of each. Rows of other parts are no part of them."""
-        return self.source.dialogues.split(self.rows)
+        """The places of each. A row of another part, or with no modality at all, is no turn."""
+        found = self.source.dialogues.split(self.rows[self._turns])
+        return [self._turns[places] for places in found if len(places)]
 
     def dialogue_passes(self, dialogues: Sequence[Rows], keep: Flags, budget: int) -> list[Rows]:
         """As `passes`, with each dialogue whole. `keep` is [M] or [rows, M]."""

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.optim import Optimizer
 
+from affectflow.records import Modality
 from affectflow.training.evaluation.passes import Diverged, run_subsets
 from affectflow.training.fitting.averaging import Average
 from affectflow.training.fitting.entry import ValidateOn
@@ -22,6 +23,7 @@ from affectflow.training.masks import subsets
 from affectflow.training.method import Method, Phase
 from affectflow.training.tasks.base import Judgement
 
+Validated = ValidateOn | tuple[Modality, ...]
 Point = tuple[str, int, str, float]
 """One value of a training curve: the phase, the epoch, its name and the value."""
 Report = Callable[[str, float, str], None]
@@ -97,21 +99,20 @@ class Loop:
     def kept_epochs(self) -> tuple[int, ...]:
         return tuple(each["epoch"] for each in self._ended)
 
-    def judge(
-        self, criterion: str, on: ValidateOn, forward: Callable[..., Tensor] | None = None
-    ) -> Judgement:
+    def judge(self, criterion: str, on: Validated, forward: Callable[..., Tensor] | None = None) -> Judgement:
         """Of the model as it is, on the validation rows."""
         return self._model.spec.labels.judge(*self.validated(on, forward), criterion)
 
     def validated(
-        self, on: ValidateOn, forward: Callable[..., Tensor] | None = None
+        self, on: Validated, forward: Callable[..., Tensor] | None = None
     ) -> tuple[NDArray[Any], NDArray[Any]]:
         """The outputs and encoded labels of the validation rows, condition after condition."""
         keeps = subsets(len(self._model.spec.modalities))
         keeps = keeps[(keeps <= self._valid.feed.available.any(0)).all(1)]
-        keeps = {"complete": keeps[-1:], "incomplete": keeps[:-1] if len(keeps) > 1 else keeps, "all": keeps}[
-            on
-        ]
+        if isinstance(on, tuple):
+            keeps = np.isin(self._model.spec.modalities, on)[None]
+        elif on != "all":
+            keeps = keeps[:-1] if on == "incomplete" and len(keeps) > 1 else keeps[-1:]
         outputs = np.concatenate(run_subsets(self._model, self._valid.feed, keeps, forward=forward))
         return outputs, np.concatenate([self._valid.labels.cpu().numpy()] * len(keeps))
 

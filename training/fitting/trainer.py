@@ -100,6 +100,8 @@ class Trainer:
             "prepared": {name: value for name, value in self.prepared.items() if name != "notes"},
             "versions": declared_versions(self.method),
             **self.task.chosen(self.train.task),
+            # A refit joins the two parts of a dialogue.
+            **({"turns": self.data.dialogues.described(np.hstack(parts))} if self.method.by_dialogue else {}),
         }
 
     def set_up(self, seed: int, fold: int, refit: bool = False) -> tuple[Method, Part, Part]:

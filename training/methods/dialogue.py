@@ -11,6 +11,7 @@ import numpy as np
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 from torch import Tensor, nn
 
+from affectflow.errors import AffectflowError
 from affectflow.records import Modality
 from affectflow.training.batch import Batch, Flags, Lesson
 from affectflow.training.data.dialogues import Turns
@@ -51,6 +52,10 @@ class MixedOptions(DialogueOptions):
         if self.train_rate is not None and self.train_subset:
             raise ValueError("give `train_rate` or `train_subset`, and not both.")
         return self
+
+    def for_damaged_rows(self) -> Self:
+        is_mixed = self.train_rate is None and not self.train_subset
+        return self.model_copy(update={"train_rate": 0.0}) if is_mixed else self
 
 
 class DialogueMethod(Method):
@@ -124,22 +129,32 @@ class DialogueMethod(Method):
 
     def mixed_phase(self, name: str, losses: Callable[[Lesson], Losses]) -> Phase:
         """With `MixedOptions`."""
-        options = self.options
+        options, subset = self.options, self._subset()
         return Phase(
             name,
             [Update(losses, self.groups())],
             options.epochs,
             options.batch_size,
             sampler=self._damage,
-            validate_on="all",
+            validate_on=subset or "all",
             by_dialogue=True,
         )
 
+    def _subset(self) -> tuple[Modality, ...]:
+        letters = self.options.train_subset or ""
+        subset = tuple(modality for modality in self.spec.modalities if LETTERS[modality] in letters)
+        if len(subset) < len(set(letters)):
+            raise AffectflowError(
+                f"`train_subset` is '{letters}', but the training rows have only "
+                f"{' and '.join(self.spec.modalities)}."
+            )
+        return subset
+
     def _damage(self, available: Flags, generator: np.random.Generator) -> Flags:
         """One dialogue's rows all show one subset, or share a rate of P3. No row is left with nothing."""
-        rate, subset = self.options.train_rate, self.options.train_subset
+        rate, subset = self.options.train_rate, self._subset()
         if subset:
-            keep = np.array([LETTERS[modality] in subset for modality in self.spec.modalities])
+            keep = np.isin(self.spec.modalities, subset)
         elif rate is None and generator.random() < 0.5:
             keep = generator.permutation(subsets(available.shape[1]))[0]
         else:

@@ -110,7 +110,7 @@ class Comparison:
         self._rows = _rows(variants)
         self._keys = list(dict.fromkeys(key for row in self._rows for key in row.variant))
         own = (metric for row in self._rows for metric in row.summary.test.get("complete", {}))
-        metrics = dict.fromkeys([*METRICS, *own])
+        metrics = dict.fromkeys([*own, *METRICS])
         columns = (_Column(metric, view) for view in VIEWS for metric in metrics)
         self._columns = [column for column in columns if any(map(column.standing, self._rows))]
         self._key_columns = [column for column in self._columns if column.metric in KEY_METRICS]

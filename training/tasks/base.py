@@ -91,7 +91,7 @@ class LabelCoding(BaseModel, ABC):
     """A score is `neutral + unit * output`."""
     prior: tuple[float, ...]
     """The outputs for a row with no modality."""
-    options: TaskOptions = Field(TaskOptions(), exclude_if=lambda options: options == TaskOptions())
+    options: TaskOptions = Field(default=TaskOptions(), exclude_if=lambda options: options == TaskOptions())
 
     outputs_are_class_logits: ClassVar[bool]
     """A classifier of `class_names` needs no further head."""

@@ -124,8 +124,8 @@ class MultiLabel(Several):
 
     def notes(self) -> dict[str, str]:
         return {
-            "thresholds": "Each flag's threshold was chosen on the complete validation rows, which flatters "
-            "the validation metrics. It serves every condition."
+            "thresholds": "Each flag's threshold was chosen on the validation rows, with no test damage, "
+            "and serves every condition. That flatters the validation metrics."
         }
 
     def label_cautions(self, store: Store) -> Iterator[str]:

@@ -96,6 +96,7 @@ def _annotations(store: Store, labels: MmsaLabels, rows: list[int]) -> dict[str,
         "utterance_id": ids,
         "speaker": column("speaker"),
         "recording": column("recording"),
+        **({"position": column("position")} if "position" in store.columns else {}),
         ABOUT: {
             "target": asdict(store.info.corpus.target),
             "names": {modality: list(store.names(modality)) for modality in store.info.streams},

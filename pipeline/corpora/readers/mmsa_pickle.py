@@ -118,6 +118,7 @@ class MmsaPickle(Reader):
                 original,
                 speaker=part["speaker"][row] if file.about else None,
                 recording=part["recording"][row] if file.about else video if separator else None,
+                position=part["position"][row] if file.about and "position" in part else None,
                 audio=media.get("audio"),
                 video=media.get("vision"),
                 text_features=media.get("text"),

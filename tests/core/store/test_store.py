@@ -1,4 +1,5 @@
 import errno
+from dataclasses import replace
 from unittest.mock import Mock
 
 import numpy as np
@@ -17,6 +18,7 @@ from affectflow.store.frames import read_frames, write_frames
 from affectflow.store.manifest import read_manifest, write_manifest
 from affectflow.store.recipe import CorpusRecipe, Recipe, StreamRecipe
 from affectflow.store.tables import write_folds
+from tests.builders.store import make_rows, write_store
 
 ROWS = 150  # more than two row groups
 CORPUS = CorpusRecipe(reader="table", target=Target("mood", ("sad", "glad")))
@@ -140,3 +142,8 @@ def test_a_full_temporary_folder_is_named(folder, monkeypatch):
     monkeypatch.setattr(reader, "TemporaryFile", Mock(side_effect=OSError(errno.ENOSPC, "No space left")))
     with pytest.raises(AffectflowError, match=r"No space left\.\nSet TMPDIR"):
         open_store(folder).stream("audio")
+
+
+def test_a_further_label_cannot_take_the_name_of_a_column(tmp_path):
+    with pytest.raises(AffectflowError, match="'position' has the name"):
+        write_store(tmp_path, [replace(row, extras={"position": 1.0}) for row in make_rows()])

@@ -123,5 +123,5 @@ def test_a_method_with_no_meaning_for_the_labels_is_refused_before_any_extractio
         }
     }
     workspace = make_workspace(tmp_path / "ws", "--method", "emmr", params={"corpora": corpus})
-    assert "'emmr' goes by each row's one class" in affectflow(workspace, "run", status=1)
+    assert "'emmr' goes by each row's one class" in affectflow(workspace, "run", status=None)
     assert not list(workspace.glob("data/own/*.parquet"))

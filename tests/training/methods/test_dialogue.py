@@ -8,7 +8,9 @@ import pytest
 import torch
 
 from affectflow.errors import AffectflowError
+from affectflow.records import MODALITIES
 from affectflow.store.parquet import ParquetFile
+from affectflow.store.tables import read_table
 from affectflow.training.data import dialogues
 from affectflow.training.methods.registry import METHODS
 from affectflow.training.predict import predict
@@ -132,6 +134,26 @@ def test_a_dialogue_shows_one_subset_or_shares_a_rate_and_no_row_is_left_empty(s
     assert only(np.array([[1, 1, 1], [1, 0, 1]], bool), generator).tolist() == [[0, 1, 0], [1, 0, 1]]
     rated = Untrained(store, "gcnet", train_rate=0.3).last_phase().sampler
     assert rated(np.ones((2000, 3), bool), generator).mean() == pytest.approx(0.7, abs=0.02)
+
+
+def test_rows_that_train_under_has_damaged_get_no_further_damage(store):
+    sample = Untrained(store, "momke", {"train_under": "P3@0.1"}).last_phase().sampler
+    assert all(sample(np.ones((9, 3), bool), np.random.default_rng(seed)).all() for seed in range(20))
+
+
+@pytest.mark.parametrize(("options", "conditions"), [({"train_subset": "a"}, ["a"]), ({}, ["a", "t", "at"])])
+def test_a_checkpoint_is_chosen_on_what_it_is_trained_for_as_the_results_show_it(
+    tmp_path, options, conditions
+):
+    rows = [row.without(*MODALITIES) if n in (1, 17) else row for n, row in enumerate(ROWS)]
+    store = write_store(tmp_path / "store", rows, modalities=("text", "audio"))
+    train_into(tmp_path, store, "gcnet", small("gcnet", **options))
+    best = read_table(tmp_path / "results/history.parquet").query("name == 'valid_mae'").value.min()
+    valid = read_table(tmp_path / "results/validation.parquet")
+    valid = valid[valid.condition.isin(conditions) & (valid.id != rows[17].id)]
+    assert (valid.truth - valid.prediction).abs().mean() == pytest.approx(best, abs=1e-5)
+    with pytest.raises(AffectflowError, match="'av', but the training rows have only text and audio"):
+        train_into(tmp_path, store, "gcnet", small("gcnet", train_subset="av"))
 
 
 def test_a_text_model_is_tuned_first_then_frozen_and_a_killed_fit_ends_the_same(store, tmp_path, epochs):

@@ -22,6 +22,7 @@ from affectflow.pipeline.corpora.readers.table.labels import read_labels, sign_a
 from affectflow.pipeline.corpora.readers.table.names import read_names, refuse_gaps
 from affectflow.pipeline.corpora.readers.table.options import COLUMNS, TableOptions
 from affectflow.pipeline.corpora.readers.table.spans import read_clips, refuse_shared_files
+from affectflow.pipeline.corpora.readers.table.starts import with_starts
 from affectflow.pipeline.corpora.readers.table.unread import refuse_unread
 from affectflow.pipeline.corpora.sentiment import BY_SIGN, scores_of, with_target
 from affectflow.records import SPLITS, Label, Media, Problem, Split, Utterance
@@ -68,6 +69,7 @@ class Table(Reader):
 
         names = zip(*(read_names(sheet, unit, self.options) for unit in splits.UNITS), strict=True)
         rows = list(map(self._row, ids, sheet.rows, labels, names, clips, strict=True))
+        rows = with_starts(rows, sheet, clips)
         if draws_rows:
             drawn = [row for n, row in enumerate(rows) if column != "split" or parts[n] == "train"]
             refuse_gaps(sheet, drawn, self.options)
@@ -109,7 +111,6 @@ class Table(Reader):
             row["text"],
             speaker=speaker,
             recording=recording or own_file,
-            position=clip.start,
             audio=audio,
             video=audio and replace(audio, face=self.options.face),
         )
