@@ -279,6 +279,7 @@ def test_the_inspect_page_shows_problems_and_keeps_a_transcript_as_text(built):
         assert "no video track" in opened.page.inner_text("#problems")
 
 
+@pytest.mark.long
 def test_an_ablation_extracts_each_set_once_and_leaves_the_workspace_alone(copy):
     with (copy / "params.yaml").open("a") as file:
         file.write("# uncommitted\n")

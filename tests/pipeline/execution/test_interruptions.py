@@ -56,6 +56,7 @@ def test_a_stopped_run_leaves_nothing_running_and_resumes_to_the_same_store(
     assert store_bytes(workspace) == undisturbed[1]
 
 
+@pytest.mark.long
 def test_a_dask_cluster_that_loses_a_worker_builds_the_same_store(workspace, undisturbed):
     (workspace / "faults/c05").write_text("wait")
     with ExitStack() as stack:
@@ -79,7 +80,9 @@ def test_a_dask_cluster_that_loses_a_worker_builds_the_same_store(workspace, und
     assert "Running stage 'extract" not in command(workspace, "dvc", "repro", "align")
 
 
-@pytest.mark.parametrize("program", [["affectflow", "run"], ["dvc", "repro"]])
+@pytest.mark.parametrize(
+    "program", [["affectflow", "run"], pytest.param(["dvc", "repro"], marks=pytest.mark.long)]
+)
 def test_prefect_s_own_record_has_every_flow_and_task_finished(workspace, tmp_path, program):
     """It is in a database of our own. The user's holds their secrets, and is never opened."""
     theirs = {

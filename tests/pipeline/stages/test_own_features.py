@@ -146,6 +146,7 @@ def test_another_corpus_with_the_same_ids_does_not_get_these_features(workspace,
     assert "other rows under the same ids" in affectflow(workspace, "check", status=1)
 
 
+@pytest.mark.long
 def test_the_other_commands_work_on_such_streams(workspace):
     assert "extractors.both" not in affectflow(workspace, "upgrade")
     assert "level: functionals" in affectflow(workspace, "check", "--options")

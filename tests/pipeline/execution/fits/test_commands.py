@@ -57,6 +57,7 @@ def test_each_change_trains_only_what_is_new(workspace, name):
     assert fits(workspace) == 10
 
 
+@pytest.mark.long
 def test_prune_keeps_what_the_params_need_and_of_other_trials_only_the_outcome(workspace):
     search = {"kind": "lmf", "epochs": 2, "search": {"rank": [1, 2, 3]}, "trials": 2}
     set_params(workspace, {"methods": {"lmf": search, "same": {"kind": "lmf", "options_from": "lmf"}}})

@@ -34,6 +34,7 @@ def logged(folder, column):
     return values
 
 
+@pytest.mark.long
 def test_one_worker_two_and_a_cluster_give_the_same_files_and_map_one_copy_of_the_streams(
     store, tmp_path, monkeypatch
 ):
